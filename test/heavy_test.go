@@ -41,7 +41,7 @@ func TestHeavyCPUIsReproducible(t *testing.T) {
 			testTraining(t, m)
 			if c.name == "subordinate IDs" {
 				// As a base image's own user would have it.
-				shell(t, `mkdir -p "$1"; touch "$1/file"; chown -R 200999 "$1"`, m.home+"/engine/overlayfs/theirs")
+				shell(t, `mkdir -p "$1"; touch "$1/file"; chown -R 200999:200999 "$1"`, m.home+"/engine/overlayfs/theirs")
 			}
 			m.start(t, "prune", "--all").expect(0, "total 0B")
 			expectEqual(t, must(filepath.Glob(m.home+"/engine/*/*/snapshots")), nil)
