@@ -27,28 +27,45 @@ const (
 	maxClientMemory = 300e6
 )
 
-// TestMXNet2CPU makes one cold build, then uses its image and its state folder.
+// TestMXNet2CPU makes one cold build, then uses its state folder and its image.
+// Most commands keep one core busy, so two machines work side by side.
 func TestMXNet2CPU(t *testing.T) {
 	if testing.Short() {
 		t.Skip("a real build")
 	}
-	m := newMachine(t)
-	built := m.coldBuild(t, "mxnet2-cpu")
-	for _, test := range []struct {
-		name string
-		run  func(*testing.T, machine)
-	}{
-		{"manifest", testManifest}, {"linked layers", testLinkedLayers}, {"files", testFiles}, {"training", testTraining}, {"run", testRun}, {"selftest", testSelfTest},
+	builder, other := newMachine(t), newMachine(t)
+	built := builder.coldBuild(t, "mxnet2-cpu")
+	check(t, os.CopyFS(other.path("images"), os.DirFS(builder.path("images"))))
+
+	builder.inTurn(t, "where it was built", []use{
+		{"manifest", testManifest}, {"linked layers", testLinkedLayers},
 		{"repeat", func(t *testing.T, m machine) { testRepeat(t, m, built) }},
 		{"verify", func(t *testing.T, m machine) { testVerify(t, m, built) }},
 		{"matrix", func(t *testing.T, m machine) { testMatrix(t, m, built) }},
-		{"audit", testAudit}, {"lock", testLock}, {"extras", testExtras}, {"own wheel", testOwnWheel}, {"backtracking", testBacktracking},
-		{"check", testCheck}, {"from a pin", testDerived}, {"gzip", testGzip}, {"extensions", testExtensions}, {"faults", testFaults},
-		{"damage", func(t *testing.T, m machine) { testDamage(t, m, built) }}, {"disks", testDisks}, {"at once", testAtOnce}, {"isolation", testIsolation},
-		{"wrong ABI", testWrongABI}, {"prune", testPrune},
-	} {
-		t.Run(test.name, func(t *testing.T) { test.run(t, m) })
-	}
+		{"audit", testAudit}, {"extras", testExtras}, {"own wheel", testOwnWheel}, {"gzip", testGzip},
+		{"damage", func(t *testing.T, m machine) { testDamage(t, m, built) }},
+		{"disks", testDisks}, {"at once", testAtOnce}, {"isolation", testIsolation}, {"prune", testPrune},
+	})
+	other.inTurn(t, "elsewhere", []use{
+		{"files", testFiles}, {"training", testTraining}, {"preempted", testPreempted}, {"run", testRun}, {"selftest", testSelfTest}, {"check", testCheck},
+		{"lock", testLock}, {"backtracking", testBacktracking}, {"from a pin", testDerived}, {"extensions", testExtensions},
+		{"faults", testFaults}, {"wrong ABI", testWrongABI},
+	})
+}
+
+type use struct {
+	name string
+	run  func(*testing.T, machine)
+}
+
+// inTurn gives each use the machine to itself, while other machines go on.
+func (m machine) inTurn(t *testing.T, name string, uses []use) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		for _, each := range uses {
+			t.Run(each.name, func(t *testing.T) { each.run(t, m) })
+		}
+	})
 }
 
 func (m machine) coldBuild(t *testing.T, name string) (digest string) {
@@ -102,7 +119,7 @@ func testManifest(t *testing.T, m machine) {
 	})
 	expectEqual(t, manifest.Toolchain, abi.Toolchain{Name: "devtoolset-7", Compiler: "GCC 7.3.0", Origin: "conda-forge", GXXABIVersion: 1011})
 	expectEqual(t, manifest.Extensions, []abi.Extension{
-		{Name: "horovod", Version: "0.28.1", StringABI: abi.OldStringABI, Features: []string{"gloo", "mpi"}, Fixes: []string{}},
+		{Name: "horovod", Version: "0.28.1", StringABI: abi.OldStringABI, Features: []string{"gloo", "mpi"}, Fixes: []string{"mxnet-name-race"}},
 	})
 	expectEqual(t, manifest.MPI, &abi.MPI{
 		Name: "openmpi", Version: "4.0.4", Family: "openmpi", Soname: "libmpi.so.40", PMI: []string{"pmix"}, BackgroundThread: true, Fabrics: []string{},
@@ -168,6 +185,12 @@ func testTraining(t *testing.T, m machine) {
 	if len(losses) < 2 || !(losses[len(losses)-1] < losses[0]/2) {
 		t.Errorf("the loss did not fall: %v", losses)
 	}
+}
+
+// Without the fix mxnet-name-race, the script ends in a segmentation fault.
+func testPreempted(t *testing.T, m machine) {
+	m.write(t, "preempted.py", string(must(os.ReadFile("testdata/preempted.py"))))
+	m.start(t, "run", cpuImage, "--", "python", "preempted.py").expect(0, "survived")
 }
 
 func testRun(t *testing.T, m machine) {

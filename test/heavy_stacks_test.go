@@ -88,6 +88,7 @@ func TestRange(t *testing.T) {
 	)
 	for name, lines := range map[string]string{
 		"oldest MXNet":      `framework = "mxnet==1.4.1"; python = 3.6; mpi = "mvapich"; horovod = "0.20.0"`,
+		"MXNet 1.9":         `framework = "mxnet==1.9.1"; python = 3.8; horovod = "0.25"`,
 		"oldest TensorFlow": `framework = "tensorflow-cpu==1.15.0"; mpi = "openmpi<4"`,
 		"newest TensorFlow": `framework = "tensorflow-cpu"; toolchain = "gcc-16"; sites = ["old"]; conda = ["mpi4py"]`,
 		"old PyTorch":       `framework = "torch==1.8.1"; horovod = "0.25"; mpi = "none"; cuda { nvcc = 12.1 }`,

@@ -68,6 +68,11 @@ var SourceFixes = []SourceFix{
 		func(b *Build) bool { return version.Major(b.Toolchain.GCC) >= 13 },
 	},
 	{
+		"mxnet-name-race", "Horovod 0.22 or later for MXNet", "copies an operation's name, which broadcast and other collectives could read after it was freed",
+		horovodRepository + "blob/v0.28.1/horovod/common/operations.cc#L1742-L1746",
+		func(b *Build) bool { return b.Wheel.Name == abi.MXNet && version.Compare(b.Horovod, "0.22") >= 0 },
+	},
+	{
 		"openmpi5-options", "Open MPI 5 or later", "gives mpirun its options with two dashes", horovodRepository + "blob/v0.28.1/horovod/runner/mpi_run.py",
 		func(b *Build) bool {
 			return b.MPI != nil && b.MPI.Name == abi.OpenMPI && version.Major(b.MPI.Version) >= 5

@@ -257,7 +257,7 @@ func TestAMeasuredWheelOutranksTheCatalogue(t *testing.T) {
 	known := Known{Measured: map[string]*abi.Wheel{"2.0.0b1": &wheel}}
 	cell := planned(t, `framework = "mxnet==2.0.0b1"; mpi = "none"`, known)
 	if b := cell.Build; b.Toolchain != (Toolchain{"gcc-13", "13", "2.28", nil}) || b.StringABI != abi.NewStringABI ||
-		!slices.Equal(b.Fixes, []string{"missing-includes"}) || !strings.Contains(cell.Reasons[stack.Toolchain], "13.3.1") {
+		!slices.Equal(b.Fixes, []string{"missing-includes", "mxnet-name-race"}) || !strings.Contains(cell.Reasons[stack.Toolchain], "13.3.1") {
 		t.Errorf("got %+v", b)
 	}
 	wheel.StringABI = abi.UnknownStringABI

@@ -60,7 +60,7 @@ var (
 	}
 	SourceFix = &Rule{
 		ID: "source-fix", Title: "Horovod's source is edited",
-		Explanation: "Horovod's last release is older than today's compilers, launchers and frameworks. The planner selects small edits, " +
+		Explanation: "Horovod's last release is older than today's compilers, launchers and frameworks, and has faults of its own. The planner selects small edits, " +
 			"each shown as a note and listed in the manifest. One that no longer applies fails the build.",
 		Cure:   "Nothing needs doing.",
 		Source: "https://github.com/horovod/horovod",

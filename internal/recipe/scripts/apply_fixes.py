@@ -13,8 +13,9 @@ def main(table: str) -> None:
                 path.write_bytes(Path(table).with_name(edit["copy"]).read_bytes())
                 continue
             text = path.read_text(encoding="utf-8") if path.is_file() else ""
-            count = text.count(edit["find"])
-            if count != edit.get("count", 1):
+            count, expected = text.count(edit["find"]), edit.get("count", 1)
+            # "some" is for a text that each release has a different number of.
+            if count == 0 or expected not in (count, "some"):
                 sys.exit(f"error: the fix {fix} no longer applies: {path} has {edit['find']!r} {count} times")
             path.write_text(text.replace(edit["find"], edit["replace"]), encoding="utf-8")
         print(f"applied {fix}")
