@@ -30,6 +30,8 @@ type Step struct {
 	Env     []string
 	// SharesJobs mounts at /jobs a folder in which the steps that run at once take turns to compile.
 	SharesJobs bool `json:",omitempty"`
+	// UsesLoopback is set for the steps that start ranks, which talk over IP. Nothing that they write enters the image.
+	UsesLoopback bool `json:",omitempty"`
 	// Interim is set if only other steps read what it writes.
 	Interim bool `json:",omitempty"`
 }

@@ -109,6 +109,7 @@ func (r Recipe) testStep(build plan.Build, root []string, name, title string, la
 	step := Step{
 		Name: name, Title: title, Root: slices.Concat(root, r.present(stubsLayer)), Scripts: scripts("run_tests.py"),
 		Command: []string{prefix + "/bin/python", "/recipe/run_tests.py", "/recipe/launches.json", "/out" + TestReport}, Env: slices.Clone(r.Env),
+		UsesLoopback: true,
 	}
 	step.Scripts["launches.json"], _ = json.Marshal(launches) // Strings and numbers always encode.
 	if needsStubs(build) {
