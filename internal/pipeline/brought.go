@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -148,49 +146,6 @@ func notAToolkit(s source, err error) error {
 		return err
 	}
 	return fault.Usage("%s is not a CUDA toolkit: %v; give a folder such as /usr/local/cuda, or a devel image", s.reference, err)
-}
-
-func pulledKey(pinned string) string { return "pulled-" + digest.Digest(pinned).Encoded() }
-
-// openSource returns an image, or nil for a folder, and its digest. If tree is not nil it gets the files.
-func (p *Pipeline) openSource(ctx context.Context, s source, pinned string, tree *layer.Tree) (*image.Image, string, error) {
-	if s.folder != "" {
-		if err := install.ToolkitFolder(ctx, tree, s.folder); err != nil {
-			return nil, "", notAToolkit(s, err)
-		}
-		digester := digest.SHA256.Digester()
-		err := tree.WriteTar(ctx, digester.Hash())
-		if pinned != "" && err == nil && digester.Digest().String() != pinned {
-			err = fault.Usage("%s has changed since it was locked; run the command again", s.reference)
-		}
-		return nil, digester.Digest().String(), err
-	}
-	var pulled image.Pulled
-	var opened *image.Image
-	if pinned != "" && p.home.Recall(pulledKey(pinned), &pulled) {
-		opened, _ = p.loadStored(pulled.Local)
-	}
-	if opened == nil && p.options.Offline && (s.pin.Text == "" || strings.HasPrefix(s.pin.Image, string(image.Registry))) {
-		return nil, "", fmt.Errorf("%s is not in the state folder; run once without --offline to pull it", s.reference)
-	}
-	var err error
-	if opened == nil {
-		if s.pin.Text != "" {
-			pulled, err = p.pullPin(ctx, s.pin, pinned)
-		} else {
-			pulled, err = p.blobs.Pull(ctx, s.reference, pinned)
-		}
-		if err == nil {
-			err = p.home.Remember(pulledKey(pulled.Digest), pulled)
-		}
-		if err == nil {
-			opened, err = p.blobs.Load(pulled.Local)
-		}
-	}
-	if err == nil && tree != nil {
-		err = opened.Flatten(ctx, tree, p.home.Scratch())
-	}
-	return opened, pulled.Digest, err
 }
 
 // probe runs the image's compiler on the engine, since only it can say what an enable script makes of it.

@@ -3,27 +3,15 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
 	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
-	"stackbuild/internal/image"
 	"stackbuild/internal/machine"
 	"stackbuild/internal/recipe"
 )
-
-// cachedImage is what is remembered of a finished build.
-type cachedImage struct {
-	Manifest  ocispec.Descriptor
-	Referrers []ocispec.Descriptor
-	Findings  []abi.Finding
-}
 
 var errFailFast = errors.New("another cell failed")
 
@@ -134,43 +122,4 @@ func (p *Pipeline) buildCell(ctx context.Context, b *builder, result *Result, pu
 		p.progress.Step(result.Declared.Name, "publish", -1)
 	}
 	return publisher.publish(ctx, built, result)
-}
-
-// findImage returns the cell's image from the state folder or a registry, or nil.
-func (p *Pipeline) findImage(ctx context.Context, key string, result *Result, publisher *Publisher) (*image.Image, []abi.Finding, error) {
-	if p.options.NoCache {
-		return nil, nil, nil
-	}
-	var cached cachedImage
-	if p.home.Recall(key, &cached) {
-		// If part of it is gone, it is built again.
-		if built, err := p.loadImage(cached); err == nil {
-			return built, cached.Findings, nil
-		}
-	}
-	published, err := publisher.find(ctx, result.InputHash)
-	if err != nil || published == nil || manifestOf(published) == nil {
-		return nil, nil, err
-	}
-	return published, manifestOf(published).Warnings, nil
-}
-
-func (p *Pipeline) loadImage(cached cachedImage) (*image.Image, error) {
-	built, err := p.loadStored(cached.Manifest)
-	if err != nil {
-		return nil, err
-	}
-	artifacts, whole := p.blobs.Artifacts(cached.Referrers)
-	if built.Referrers = cached.Referrers; !whole {
-		return nil, fmt.Errorf("the SBOM or provenance of %s is gone from the state folder", cached.Manifest.Digest)
-	}
-	p.use(artifacts...)
-	return built, nil
-}
-
-func manifestOf(built *image.Image) (manifest *abi.Manifest) {
-	if json.Unmarshal([]byte(built.Manifest.Annotations[abi.ManifestLabel]), &manifest) != nil {
-		return nil
-	}
-	return manifest
 }

@@ -46,6 +46,8 @@ type Options struct {
 	Jobs     int
 	Timeout  time.Duration
 	FailFast bool
+	// Outputs are the local paths, or filepath.Match patterns, that the command writes. No copy block takes them in.
+	Outputs []string
 }
 
 // A Pipeline serves one command. Close it.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"stackbuild/internal/abi"
 	"stackbuild/internal/install"
 	"stackbuild/internal/layer"
 	"stackbuild/internal/lock"
@@ -157,22 +156,6 @@ func linkCompilers(tree *layer.Tree, toolchain plan.Toolchain) {
 	for name, tool := range map[string]string{"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"} {
 		tree.PutLink(prefix+"/bin/"+name, toolchainPrefix+"/bin/"+tripleOf(toolchain)+tool)
 	}
-}
-
-func addSelfTest(tree *layer.Tree, runtime install.Target, build plan.Build) {
-	backend := build.Wheel.Name
-	if !build.HasHorovod() {
-		backend = "plain"
-	}
-	modules := []string{"__init__", "backend", "checks", "gpus", "launcher", "proof", "transport", backend + "_backend"}
-	if build.Wheel.Name == abi.PyTorch {
-		modules = append(modules, "pytorch_checks")
-	}
-	for _, module := range modules {
-		name := "stackbuild_selftest/" + module + ".py"
-		tree.PutBytes(path.Join(runtime.SitePackages(), name), 0o644, embeddedFile(name))
-	}
-	tree.PutBytes(prefix+"/bin/stackbuild-selftest", 0o755, embeddedFile("scripts/stackbuild-selftest.py"))
 }
 
 // A compiler reads only a sysroot's headers and libraries; its locales alone are hundreds of megabytes.

@@ -92,7 +92,7 @@ func New(build plan.Build, inputs lock.Cell) Recipe {
 // finish adds the user's files and commands, the linker cache and the tests.
 func (r *Recipe) finish(build plan.Build) {
 	root := r.addOwn(build)
-	r.Steps = append(r.Steps, linkerCacheOf(root))
+	r.Steps = append(r.Steps, linkerCacheOf(build, root))
 	r.Image = append(r.Image, linkerCacheStep)
 	r.Steps = append(r.Steps, r.testSteps(build, append(root, linkerCacheStep))...)
 }

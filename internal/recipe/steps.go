@@ -3,7 +3,6 @@ package recipe
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/layer"
@@ -110,15 +109,4 @@ func cpuFlags(build plan.Build) []string {
 		flags = append(flags, "-m"+flag)
 	}
 	return flags
-}
-
-func linkerCacheOf(root []string) Step {
-	return Step{
-		Name: linkerCacheStep, Title: "make the linker cache",
-		// These hold no library that it lists.
-		Root: slices.DeleteFunc(slices.Clone(root), func(name string) bool {
-			return strings.HasSuffix(name, "-bytecode") || slices.Contains([]string{horovodStep, "selftest", constraintsLayer, "cuda-wheels", "toolchain", "jit"}, name)
-		}),
-		Scripts: scripts("linker-cache.sh"), Command: []string{"/bin/sh", "/recipe/linker-cache.sh"}, Env: stepEnv(),
-	}
 }
