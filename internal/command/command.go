@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"stackbuild/internal/redact"
 )
 
 // A Failure is a command that ran and exited with an error.
@@ -23,7 +25,9 @@ type Failure struct {
 
 func (f *Failure) Error() string {
 	lines := strings.Split(strings.TrimSpace(f.Stderr), "\n")
-	return fmt.Sprintf("%s exited with status %d: %s", f.Program, f.Status, strings.TrimSpace(lines[len(lines)-1]))
+	lastLine := strings.TrimSpace(lines[len(lines)-1])
+	// git, pip, uv and micromamba all quote the URLs that they were given.
+	return fmt.Sprintf("%s exited with status %d: %s", f.Program, f.Status, redact.URLs(lastLine))
 }
 
 // Output runs a program with extra variables, and returns what it printed even if it fails.

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 	_ "github.com/moby/buildkit/client/connhelper/ssh"
 
 	"stackbuild/internal/fault"
+	"stackbuild/internal/redact"
 )
 
 // A Remote is a buildkitd that someone else runs.
@@ -28,10 +28,15 @@ type Remote struct {
 	TLSDir string
 }
 
-var login = regexp.MustCompile(`(://[^:/@]*):.*@`)
-
 // String leaves out any password.
-func (r Remote) String() string { return login.ReplaceAllString(r.Address, "$1@") }
+func (r Remote) String() string {
+	address, query, hasQuery := strings.Cut(r.Address, "?")
+	if hasQuery && strings.HasPrefix(address, "kube-pod://") {
+		// This query names the pod's namespace and container.
+		return redact.URLs(address) + "?" + query
+	}
+	return redact.URLs(r.Address)
+}
 
 var schemes = []string{"unix", "tcp", "ssh", "docker-container", "podman-container", "kube-pod"}
 
@@ -46,7 +51,7 @@ func (r Remote) options() ([]client.ClientOpt, error) {
 	if err != nil || !slices.Contains(schemes, address.Scheme) {
 		return nil, fault.Usage("%q is not a builder's address; start it with one of %s://", r, strings.Join(schemes, "://, "))
 	}
-	if r.String() != r.Address {
+	if _, hasPassword := address.User.Password(); hasPassword {
 		return nil, fault.Usage("the address of the builder %s takes no password; use a key", r)
 	}
 	if r.TLSDir == "" || address.Scheme != "tcp" {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"stackbuild/internal/command"
@@ -16,8 +15,6 @@ import (
 
 // gitPrefix starts an address that ends in @ and a commit.
 const gitPrefix = "git+"
-
-var loginInURL = regexp.MustCompile(`://[^/@\s]+@`)
 
 // archiveCommit reads a commit and its submodules as one tar, whose bytes depend on their files alone.
 func archiveCommit(ctx context.Context, address, scratch string, read func(io.Reader) error) error {
@@ -48,8 +45,7 @@ func archiveCommit(ctx context.Context, address, scratch string, read func(io.Re
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
-			return fmt.Errorf("git cannot check the commit out: %s; see that `git clone` reaches the repository, and that the commit is pushed",
-				loginInURL.ReplaceAllString(err.Error(), "://"))
+			return fmt.Errorf("git cannot check the commit out: %w; see that `git clone` reaches the repository, and that the commit is pushed", err)
 		}
 	}
 	tree := layer.NewTree(dir)

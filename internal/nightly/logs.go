@@ -6,25 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
-)
 
-var (
-	urlLogin = regexp.MustCompile(`(://)[^/\s]+@`)
-	// conda puts a token in a channel's path.
-	urlToken = regexp.MustCompile(`(://[^/\s]+/t/)[^/\s]+`)
-	urlQuery = regexp.MustCompile(`(://[^\s?"']+\?)[^\s"']+`)
+	"stackbuild/internal/redact"
 )
 
 // withoutSecrets hides the parts of URLs that hold passwords and signed tokens. Errors of other programs quote them.
-func withoutSecrets(text string) string {
-	if !strings.Contains(text, "://") {
-		return text
-	}
-	text = urlLogin.ReplaceAllString(text, "${1}***@")
-	return urlQuery.ReplaceAllString(urlToken.ReplaceAllString(text, "${1}***"), "${1}***")
-}
+func withoutSecrets(text string) string { return redact.URLs(text) }
 
 // writeLog writes the steps' output, and then how the cell ended unless the source is a report's log, which says so already.
 func (c Cell) writeLog(w io.Writer, fromReport bool) error {

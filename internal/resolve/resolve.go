@@ -4,11 +4,11 @@ package resolve
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"stackbuild/internal/lock"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/store"
 	"stackbuild/internal/version"
 )
@@ -35,11 +35,11 @@ func (u unsatisfiable) blames(pkg string) bool {
 	return slices.Contains(strings.FieldsFunc(string(u), func(r rune) bool { return strings.ContainsRune(" <>=!~,;:()[]{}`'", r) }), pkg)
 }
 
-var urlPattern = regexp.MustCompile(`\(?[a-z]+://\S+`)
-
 // explain makes one line of a solver's message. It goes into the lock, so it may name no host.
 func explain(message string) unsatisfiable {
-	message = urlPattern.ReplaceAllString(message, "the index")
+	message = redact.WholeURLs(message, "the index")
+	// A URL in parentheses takes the closing one with it.
+	message = strings.ReplaceAll(message, "(the index", "the index")
 	return unsatisfiable(strings.Join(strings.FieldsFunc(message, func(r rune) bool {
 		return strings.ContainsRune(" \t\n×╰─▶└├│", r)
 	}), " "))
