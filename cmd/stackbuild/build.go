@@ -76,6 +76,7 @@ func (a *app) buildMatrix(ctx context.Context, paths []string, flags buildFlags,
 	}
 	defer publisher.Close()
 	a.options.Measure = true
+	a.options.Outputs = flags.outputs(publishing, a.options.Caches)
 	plan := a.planFiles
 	if flags.bundle != "" {
 		dir, err := os.MkdirTemp(scratchFolder(), "bundle")

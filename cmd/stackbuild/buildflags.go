@@ -94,6 +94,20 @@ func (f *buildFlags) publishing() (p pipeline.Publishing, err error) {
 	return p, err
 }
 
+// outputs lists the local paths, or patterns of paths, that the build writes.
+func (f *buildFlags) outputs(publishing pipeline.Publishing, caches buildkit.Caches) []string {
+	paths := publishing.LocalPaths()
+	if f.report != "" {
+		paths = append(paths, f.report)
+	}
+	for _, cache := range caches.To {
+		if cache.Type == "local" {
+			paths = append(paths, cache.Attrs["dest"])
+		}
+	}
+	return paths
+}
+
 func parseShard(text string) (shard pipeline.Shard, err error) {
 	if text == "" {
 		return shard, nil

@@ -18,6 +18,9 @@ import (
 	"stackbuild/internal/wheels"
 )
 
+// wheelManifestSuffix ends the name of the ABI manifest that is written beside a cell's wheels.
+const wheelManifestSuffix = ".abi.json"
+
 // claimWheels refuses two cells whose wheels could have one name and differ.
 func claimWheels(owners map[image.Reference]string, folder image.Reference, cell Cell) error {
 	build := cell.Build
@@ -69,7 +72,7 @@ func packWheels(ctx context.Context, built *image.Image, to image.Reference, scr
 			return files, err
 		}
 	}
-	err = write(to.Tag+".abi.json", func(w io.Writer) error {
+	err = write(to.Tag+wheelManifestSuffix, func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(manifest)

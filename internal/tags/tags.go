@@ -23,10 +23,12 @@ type Template string
 // Default names an image after its cell.
 const Default Template = "{cell}"
 
+const dateLayout = "20060102"
+
 var field = regexp.MustCompile(`\{+ *\.?([^{} ]*) *\}+`)
 
 func valuesOf(cell plan.Cell, date time.Time) map[string]string {
-	values := map[string]string{"cell": cell.Declared.Name, "stack": cell.Declared.Stack, "date": date.UTC().Format("20060102")}
+	values := map[string]string{"cell": cell.Declared.Name, "stack": cell.Declared.Stack, "date": date.UTC().Format(dateLayout)}
 	for _, axis := range stack.Axes {
 		// An axis that does not apply, as NCCL to a CPU wheel, has no choice.
 		if values[string(axis)] = stack.None; cell.Choices[axis] != "" {
@@ -67,6 +69,25 @@ func ParsePath(text string) (Path, error) { return Path(text), checkFields("--to
 func (p Path) For(cell plan.Cell, date time.Time) string {
 	values := valuesOf(cell, date)
 	return field.ReplaceAllStringFunc(string(p), func(use string) string { return values[field.FindStringSubmatch(use)[1]] })
+}
+
+// HasField reports whether the path uses a field, such as "date".
+func (p Path) HasField(name string) bool {
+	return slices.ContainsFunc(field.FindAllStringSubmatch(string(p), -1), func(match []string) bool { return match[1] == name })
+}
+
+var escapeGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
+
+// Pattern returns a filepath.Match pattern for the path with any values in its fields.
+// hasFields is false if the path names only itself.
+func (p Path) Pattern() (pattern string, hasFields bool) {
+	pattern = field.ReplaceAllStringFunc(escapeGlob(string(p)), func(use string) string {
+		if Path(use).HasField("date") {
+			return strings.Repeat("[0-9]", len(dateLayout))
+		}
+		return "*"
+	})
+	return pattern, field.MatchString(string(p))
 }
 
 // For fills a template in.
