@@ -13,6 +13,7 @@ import (
 	"github.com/moby/buildkit/solver/pb"
 	"github.com/opencontainers/go-digest"
 
+	"stackbuild/internal/engine"
 	"stackbuild/internal/recipe"
 )
 
@@ -71,6 +72,9 @@ func run(step recipe.Step, states map[string]llb.State, noCache bool) llb.ExecSt
 	}
 	if step.SharesJobs {
 		options = append(options, llb.AddMount("/jobs", llb.Scratch(), llb.AsPersistentCacheDir("stackbuild-jobs", llb.CacheMountShared)))
+	}
+	if step.UsesLoopback {
+		options = append(options, llb.Hostname(engine.LoopbackHostname))
 	}
 	if noCache {
 		options = append(options, llb.IgnoreCache)

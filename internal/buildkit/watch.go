@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"stackbuild/internal/recipe"
+	"stackbuild/internal/redact"
 )
 
 const (
@@ -73,8 +74,9 @@ func (w *watcher) addOutput(v *vertex, data []byte) {
 			return
 		}
 		v.partial = rest
-		fmt.Fprintf(w.job.Log, "%s | %s\n", v.title, line)
-		v.tail = append(v.tail[max(0, len(v.tail)-tailLength):], string(line))
+		text := redact.URLs(string(line))
+		fmt.Fprintf(w.job.Log, "%s | %s\n", v.title, text)
+		v.tail = append(v.tail[max(0, len(v.tail)-tailLength):], text)
 		if match := percentPattern.FindSubmatch(line); match != nil {
 			v.percent, _ = strconv.Atoi(string(match[1]))
 		}

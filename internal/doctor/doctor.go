@@ -101,7 +101,7 @@ func (e *examination) engine(ctx context.Context, home store.Home) {
 		e.ok("snapshotter", "%s", abilities.Snapshotter)
 	}
 	if abilities.HostNetwork {
-		e.warn("network namespaces", "forbidden, so steps run on the host's network; they fetch nothing, and images are the same")
+		e.warn("network namespaces", "forbidden, so the tests run on the host's network; the steps that make the image get no IP sockets")
 	} else {
 		e.ok("network namespaces", "allowed, so steps have no network")
 	}

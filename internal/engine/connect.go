@@ -26,9 +26,11 @@ const (
 // A Builder is a connection to BuildKit.
 type Builder struct {
 	*client.Client
-	// HostNetwork means that steps cannot be cut off from the network.
+	// HostNetwork means that the tests have to use the host's loopback. The other steps then get no IP sockets.
 	HostNetwork bool
-	leave       func()
+	// Log is the path of the private engine's log.
+	Log   string
+	leave func()
 	// Only the private engine has these folders.
 	content, scratch string
 }
@@ -68,7 +70,10 @@ func Connect(ctx context.Context, dir string, limits Limits, runc func() (string
 		leave()
 		return nil, err
 	}
-	return &Builder{c, abilities.HostNetwork, leave, contentDir(dir, abilities.Snapshotter), scratchDir(dir)}, nil
+	return &Builder{
+		Client: c, HostNetwork: abilities.HostNetwork, Log: logPath(dir), leave: leave,
+		content: contentDir(dir, abilities.Snapshotter), scratch: scratchDir(dir),
+	}, nil
 }
 
 // socketPath is short however deep the folder lies; a socket's path may have only 108 bytes.
@@ -97,7 +102,7 @@ func joinOrStart(ctx context.Context, folder *os.File, limits Limits, runc func(
 	if o.Runc, err = runc(); err != nil {
 		return nil, Abilities{}, err
 	}
-	log, err := os.Create(filepath.Join(dir, "engine.log"))
+	log, err := openLog(dir)
 	if err != nil {
 		return nil, Abilities{}, err
 	}

@@ -90,7 +90,7 @@ func newWorker(ctx context.Context, root string, o orders) (*base.Worker, error)
 	if err != nil {
 		return nil, err
 	}
-	// The executor shares this map. Whatever a step asks for, it gets no network.
+	// The executor shares this map. Whatever network mode a step asks for, it is isolated in the same way.
 	for _, mode := range []pb.NetMode{pb.NetMode_UNSET, pb.NetMode_HOST, pb.NetMode_NONE} {
 		options.NetworkProviders[mode] = isolation{network.NewNoneProvider(), o.Abilities.HostNetwork, o.Share}
 	}

@@ -11,9 +11,11 @@ import (
 	"runtime"
 	"syscall"
 
+	"github.com/containerd/containerd/v2/pkg/seccomp"
 	"github.com/containerd/containerd/v2/plugins/snapshots/overlay/overlayutils"
 	"golang.org/x/sys/cpu"
 
+	"stackbuild/internal/command"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/reexec"
 )
@@ -44,7 +46,10 @@ func StateDir(home string) (string, error) {
 	dir := filepath.Join(home, "engine")
 	var filesystem syscall.Statfs_t
 	if syscall.Statfs(home, &filesystem) == nil && networkFilesystems[filesystem.Type] != "" {
-		dir = filepath.Join(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), fmt.Sprintf("stackbuild-%d-%.4x", os.Geteuid(), sha256.Sum256([]byte(home))))
+		var err error
+		if dir, err = localStateDir(home); err != nil {
+			return "", err
+		}
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", fmt.Errorf("create the engine's folder: %w", err)
@@ -57,6 +62,19 @@ func StateDir(home string) (string, error) {
 		return "", fmt.Errorf("%s is not a folder of your own; set STACKBUILD_HOME to another state folder", dir)
 	}
 	return dir, os.Chmod(dir, 0o700)
+}
+
+// localStateDir is the engine's directory for a state directory that is on a network filesystem.
+func localStateDir(home string) (string, error) {
+	// The engine runs in another working directory.
+	scratch, err := filepath.Abs(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"))
+	if err != nil {
+		return "", err
+	}
+	if err := command.CheckDirectory(scratch); err != nil {
+		return "", fault.Usage("the engine cannot keep its state in $TMPDIR: %w; set TMPDIR to another local directory", err)
+	}
+	return filepath.Join(scratch, fmt.Sprintf("stackbuild-%d-%.4x", os.Geteuid(), sha256.Sum256([]byte(home)))), nil
 }
 
 func scratchDir(dir string) string { return filepath.Join(dir, "tmp") }
@@ -95,6 +113,9 @@ func probeInside(o orders) greeting {
 		return greeting{Error: "create IPC and UTS namespaces: " + err.Error()}
 	}
 	abilities.HostNetwork = canUnshare(syscall.CLONE_NEWNET) != nil
+	if abilities.HostNetwork && !seccomp.IsEnabled() {
+		return greeting{Error: errNoIsolation.Error()}
+	}
 	if abilities.Snapshotter == "" {
 		abilities.Snapshotter = Native
 		if overlayutils.Supported(o.Dir) == nil {

@@ -20,13 +20,14 @@ type isolation struct {
 
 func (i isolation) New(ctx context.Context, hostname string, options network.NamespaceOptions) (network.Namespace, error) {
 	namespace, err := i.Provider.New(ctx, hostname, options)
-	return specEditor{namespace, i.hostNetwork, i.share}, err
+	return specEditor{Namespace: namespace, hostNetwork: i.hostNetwork, usesLoopback: hostname == LoopbackHostname, share: i.share}, err
 }
 
 type specEditor struct {
 	network.Namespace
-	hostNetwork bool
-	share       machine.Share
+	hostNetwork  bool
+	usesLoopback bool
+	share        machine.Share
 }
 
 func (e specEditor) Set(spec *specs.Spec) error {
@@ -37,10 +38,15 @@ func (e specEditor) Set(spec *specs.Spec) error {
 	}
 	// A step cannot see the cgroup that it runs in. Set here, its limits stay out of the cache key.
 	spec.Process.Env = append(spec.Process.Env, fmt.Sprint("STACKBUILD_CORES=", e.share.Cores), fmt.Sprint("STACKBUILD_MEMORY_KB=", e.share.Memory>>10))
-	if e.hostNetwork {
-		spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(namespace specs.LinuxNamespace) bool {
-			return namespace.Type == specs.NetworkNamespace
-		})
+	if !e.hostNetwork {
+		return nil
 	}
-	return nil
+	spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(namespace specs.LinuxNamespace) bool {
+		return namespace.Type == specs.NetworkNamespace
+	})
+	dropNetworkCapabilities(spec)
+	if e.usesLoopback {
+		return restrictSockets(spec, loopbackFamilies)
+	}
+	return restrictSockets(spec, localFamilies)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"stackbuild/internal/engine"
 	"stackbuild/internal/layer"
 	"stackbuild/internal/machine"
+	"stackbuild/internal/recipe"
 	"stackbuild/internal/store"
 )
 
@@ -115,7 +118,20 @@ func (p *Pipeline) solveOn(ctx context.Context, b *builder, job buildkit.Job, ou
 	if down := p.checkBuilder(ctx, b, client); down != nil {
 		return down
 	}
+	if client.HostNetwork && mayLackSockets(job, err) {
+		return fmt.Errorf("%w; this machine forbids network namespaces, so only the tests may open IP sockets, even on 127.0.0.1", err)
+	}
 	return err
+}
+
+// mayLackSockets reports whether a step failed with the error that the seccomp filter gives.
+func mayLackSockets(job buildkit.Job, err error) bool {
+	var failed *buildkit.StepError
+	if !errors.As(err, &failed) {
+		return false
+	}
+	isTest := slices.ContainsFunc(job.Steps, func(step recipe.Step) bool { return step.Title == failed.Title && step.UsesLoopback })
+	return !isTest && strings.Contains(strings.Join(failed.Lines, "\n"), "Operation not permitted")
 }
 
 // checkBuilder returns nil unless the builder is down. client may be nil.
@@ -139,9 +155,12 @@ func (b *builder) giveUp(client *engine.Builder, silence error) error {
 		return b.failure
 	}
 	client.Close()
-	b.client, b.failures = nil, b.failures+1
-	if b.failure = (builderDown{fmt.Errorf("the builder %s stopped answering: %s; start it again", b.remote, silence.Error())}); b.remote.Address == "" {
-		b.failure = builderDown{fmt.Errorf("the built-in engine stopped, perhaps for lack of memory: %s; see engine.log in the state folder", silence.Error())}
+	b.client = nil
+	b.failures++
+	if b.remote.Address == "" {
+		b.failure = builderDown{fmt.Errorf("the built-in engine stopped, perhaps for lack of memory: %s; see %s", silence.Error(), client.Log)}
+	} else {
+		b.failure = builderDown{fmt.Errorf("the builder %s stopped answering: %s; start it again", b.remote, silence.Error())}
 	}
 	return b.failure
 }

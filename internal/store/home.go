@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"stackbuild/internal/command"
 	"stackbuild/internal/fault"
 )
 
@@ -29,6 +30,9 @@ func OpenHome() (Home, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err
+	}
+	if err := command.CheckDirectory(dir); err != nil {
+		return "", fault.Usage("cannot use the state directory: %w; set STACKBUILD_HOME to a path without it", err)
 	}
 	home := Home(dir)
 	if err := home.checkOwn(); err != nil && chosen {
