@@ -20,6 +20,7 @@ import (
 	"github.com/bgentry/go-netrc/netrc"
 	"github.com/cenkalti/backoff/v5"
 
+	"stackbuild/internal/redact"
 	"stackbuild/internal/release"
 )
 
@@ -41,9 +42,25 @@ type connection struct {
 }
 
 type client struct {
-	verifying, trusting *http.Client
+	http     *http.Client
+	patience time.Duration
+}
+
+// A hostTransport decides for each request whether to verify the certificate, so a redirect does not inherit an exemption.
+type hostTransport struct {
+	verifying, trusting http.RoundTripper
 	unverified          []string
-	patience            time.Duration
+}
+
+func (t hostTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	address := request.URL
+	exempt := slices.ContainsFunc(t.unverified, func(host string) bool {
+		return host == "*" || host == address.Host || host == address.Hostname()
+	})
+	if exempt && address.Scheme == "https" {
+		return t.trusting.RoundTrip(request)
+	}
+	return t.verifying.RoundTrip(request)
 }
 
 func newClient(settings connection) (*client, error) {
@@ -78,10 +95,8 @@ func newClient(settings connection) (*client, error) {
 	trusting := transport.Clone()
 	trusting.TLSClientConfig.InsecureSkipVerify = true
 	transport.RegisterProtocol("file", http.NewFileTransport(http.Dir("/")))
-	c := &client{unverified: settings.unverified, patience: stallTimeout}
-	c.verifying = &http.Client{Transport: transport, CheckRedirect: refuseLocalRedirect}
-	c.trusting = &http.Client{Transport: trusting, CheckRedirect: refuseLocalRedirect}
-	return c, nil
+	byHost := hostTransport{verifying: transport, trusting: trusting, unverified: settings.unverified}
+	return &client{http: &http.Client{Transport: byHost, CheckRedirect: refuseLocalRedirect}, patience: stallTimeout}, nil
 }
 
 func refuseLocalRedirect(next *http.Request, earlier []*http.Request) error {
@@ -163,8 +178,9 @@ func (c *client) do(ctx context.Context, method string, address *url.URL, read f
 		return ctx.Err()
 	}
 	if errors.As(err, &fault) {
-		return fmt.Errorf("%s failed %d times: %w; check the network, and the proxy and mirror settings of pip and conda",
-			address.Host, attempts, fault.error)
+		// The cause may quote the address of a redirect.
+		return fmt.Errorf("%s failed %d times: %s; check the network, and the proxy and mirror settings of pip and conda",
+			address.Host, attempts, redact.URLs(fault.Error()))
 	}
 	return err
 }
@@ -183,13 +199,7 @@ func (c *client) try(ctx context.Context, method string, address *url.URL, read 
 	if address.User == nil {
 		addNetrcLogin(request)
 	}
-	httpClient := c.verifying
-	if address.Scheme == "https" && slices.ContainsFunc(c.unverified, func(host string) bool {
-		return host == "*" || host == address.Host || host == address.Hostname()
-	}) {
-		httpClient = c.trusting
-	}
-	response, err := httpClient.Do(request)
+	response, err := c.http.Do(request)
 	if err != nil {
 		// The wrapper repeats the URL, which may hold a token.
 		return passingFault{cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)}
