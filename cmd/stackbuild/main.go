@@ -24,7 +24,11 @@ import (
 const softMemoryLimit = 180 << 20
 
 func main() {
-	children := map[string]func() error{engine.ProcessName: engine.Main, sandbox.ProcessName: sandbox.Main}
+	children := map[string]func() error{
+		engine.ProcessName:  engine.Main,
+		sandbox.ProcessName: sandbox.Main,
+		sandbox.WitnessName: sandbox.WitnessMain,
+	}
 	if child := children[os.Args[0]]; child != nil {
 		if err := child(); err != nil {
 			fmt.Fprintln(os.Stderr, err)

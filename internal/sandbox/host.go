@@ -16,24 +16,26 @@ import (
 )
 
 // hostFiles returns the files that make the user and the host's names known in the image.
-func hostFiles(rootFS string) map[string][]byte {
+func hostFiles(rootFS, etcDir string) map[string][]byte {
 	files := map[string][]byte{}
-	for _, name := range []string{"/etc/hosts", "/etc/resolv.conf"} {
-		files[name], _ = os.ReadFile(name)
+	for _, name := range []string{"hosts", "resolv.conf"} {
+		files[filepath.Join(etcDir, name)], _ = os.ReadFile(filepath.Join("/etc", name))
 	}
 	// Gloo crashes if the host's name does not resolve.
 	if hostname, err := os.Hostname(); err == nil && !resolves(hostname) {
-		files["/etc/hosts"] = fmt.Appendf(files["/etc/hosts"], "\n127.0.0.1 %s\n", hostname)
+		hosts := filepath.Join(etcDir, "hosts")
+		files[hosts] = fmt.Appendf(files[hosts], "\n127.0.0.1 %s\n", hostname)
 	}
 	name := "user"
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
 	for file, entry := range map[string]string{
-		"etc/passwd": fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, os.Geteuid(), os.Getegid(), homeDir),
-		"etc/group":  fmt.Sprintf("%s:x:%d:\n", name, os.Getegid()),
+		"passwd": fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, os.Geteuid(), os.Getegid(), homeDir),
+		"group":  fmt.Sprintf("%s:x:%d:\n", name, os.Getegid()),
 	} {
-		files["/"+file] = append([]byte(entry), textfile.ReadInRoot(rootFS, file)...)
+		path := filepath.Join(etcDir, file)
+		files[path] = append([]byte(entry), textfile.ReadInRoot(rootFS, path)...)
 	}
 	return files
 }

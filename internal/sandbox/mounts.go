@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 )
 
@@ -16,6 +17,8 @@ const (
 	driverDir = "/run/driver"
 	// fallbackWorkDir takes the current folder where its own path would hide part of the image.
 	fallbackWorkDir = "/work"
+	// lastResortWorkDir takes it where the image has a /work of its own.
+	lastResortWorkDir = "/run/work"
 )
 
 var hostDirs = []string{"/dev", "/proc", "/sys"}
@@ -30,15 +33,8 @@ func enter(spec Spec) error {
 	if err := mirror(spec, "/"); err != nil {
 		return err
 	}
-	for _, dir := range []string{"/etc", "/tmp", homeDir} {
-		if err := os.MkdirAll(root+dir, 0o755); err != nil {
-			return err
-		}
-	}
-	for name, content := range spec.Files {
-		if err := os.WriteFile(root+name, content, 0o644); err != nil {
-			return err
-		}
+	if err := addFiles(spec); err != nil {
+		return err
 	}
 	for soname, file := range spec.Libraries {
 		if err := bindReadOnly(file, filepath.Join(root, driverDir, soname)); err != nil {
@@ -65,6 +61,37 @@ func enter(spec Spec) error {
 	}
 	return os.Chdir(workDir)
 }
+
+// findEtc returns the path that the image's /etc has once the image's links are followed inside the image.
+func findEtc(rootFS string) (string, error) {
+	resolved, err := securejoin.SecureJoin(rootFS, "/etc")
+	if err != nil {
+		return "", fmt.Errorf("find the image's /etc: %w", err)
+	}
+	return filepath.Join("/", strings.TrimPrefix(resolved, filepath.Clean(rootFS))), nil
+}
+
+// addFiles writes through os.Root, because until the root has changed the image's absolute links lead to the host.
+func addFiles(spec Spec) error {
+	root, err := os.OpenRoot(spec.MountPoint)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, dir := range []string{spec.EtcDir, "/tmp", homeDir} {
+		if err := root.MkdirAll("."+dir, 0o755); err != nil {
+			return err
+		}
+	}
+	for name, content := range spec.Files {
+		if err := root.WriteFile("."+name, content, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isWithin(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
 
 func mountRoot(root string) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
@@ -94,7 +121,7 @@ func mirror(spec Spec, dir string) error {
 			if link, err = os.Readlink(source); err == nil {
 				err = os.Symlink(link, target)
 			}
-		case entry.IsDir() && (name == "/etc" || name == "/var" || isEmpty(source)):
+		case entry.IsDir() && (isWithin(spec.EtcDir, name) || name == "/var" || isEmpty(source)):
 			if err = os.Mkdir(target, 0o755); err == nil {
 				err = mirror(spec, name)
 			}
@@ -123,7 +150,10 @@ func placeWorkDir(spec Spec) string {
 	if top != "run" && !slices.Contains(hostDirs, "/"+top) && isEmpty(filepath.Join(spec.RootFS, top)) {
 		return spec.WorkDir
 	}
-	return fallbackWorkDir
+	if isEmpty(filepath.Join(spec.RootFS, fallbackWorkDir)) {
+		return fallbackWorkDir
+	}
+	return lastResortWorkDir
 }
 
 func bind(source, target string) error {

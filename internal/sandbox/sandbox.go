@@ -32,8 +32,9 @@ type Spec struct {
 	Env        []string
 	// Libraries maps sonames to the host's files that supply them.
 	Libraries map[string]string
-	// Files replaces files of the image, by path.
-	Files map[string][]byte
+	// EtcDir is where the image's /etc leads, and Files replaces files in it, by path. Run sets both.
+	EtcDir string
+	Files  map[string][]byte
 }
 
 // setupFailure is what the child says if the command never starts.
@@ -45,7 +46,16 @@ type setupFailure struct {
 // Run returns the command's exit status, as a shell would give it.
 // With an error, the status is 126 or 127 if the command is at fault, and otherwise 0.
 func Run(spec Spec) (int, error) {
-	spec.Files = hostFiles(spec.RootFS)
+	var err error
+	if spec.EtcDir, err = findEtc(spec.RootFS); err != nil {
+		return 0, err
+	}
+	spec.Files = hostFiles(spec.RootFS, spec.EtcDir)
+	witness, err := startWitness()
+	if err != nil {
+		return 0, fmt.Errorf("watch the terminal's signals: %w", err)
+	}
+	defer witness.stop()
 	// The parent-death signal follows the thread that started the child.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -67,7 +77,7 @@ func Run(spec Spec) (int, error) {
 		return 0, fmt.Errorf("this machine cannot run images: create namespaces: %w; %s", err, reexec.Explain())
 	}
 	defer line.Close()
-	go forward(signals, cmd.Process)
+	go forward(signals, cmd.Process, witness)
 
 	var failure setupFailure
 	if json.NewEncoder(line).Encode(spec) == nil {
@@ -94,24 +104,12 @@ func newCommand(userNamespace bool) *exec.Cmd {
 	return &exec.Cmd{Args: []string{ProcessName}, Env: []string{}, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: attributes}
 }
 
-// forward passes signals on, but for those that the terminal has already sent
-// to the command: a second Ctrl-C makes mpirun leave its ranks behind.
-func forward(signals <-chan os.Signal, process *os.Process) {
-	for received := range signals {
-		if fromKeyboard := received == syscall.SIGINT || received == syscall.SIGQUIT; !fromKeyboard || !inForeground() {
-			_ = process.Signal(received)
-		}
+// The parent-death signal and capabilities belong to a thread. Only the first thread has the signal,
+// so that one must drop the capabilities and run the command, and only init can keep main on it.
+func init() {
+	if os.Args[0] == ProcessName {
+		runtime.LockOSThread()
 	}
-}
-
-func inForeground() bool {
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer terminal.Close()
-	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && group == syscall.Getpgrp()
 }
 
 // Main is the process that enters the image and becomes the command.
@@ -124,8 +122,6 @@ func Main() error {
 	if err := json.NewDecoder(line).Decode(&spec); err != nil {
 		return err
 	}
-	// Capabilities belong to a thread, so the one that drops them must be the one that runs the command.
-	runtime.LockOSThread()
 	var failure setupFailure
 	if err := enter(spec); errors.Is(err, syscall.EPERM) {
 		failure.Message = fmt.Sprintf("this machine cannot run images: %v; %s", err, reexec.Explain())
