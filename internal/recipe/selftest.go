@@ -15,8 +15,11 @@ func addSelfTest(tree *layer.Tree, runtime install.Target, build plan.Build) {
 		backend = "plain"
 	}
 	modules := []string{"__init__", "backend", "checks", "gpus", "launcher", "proof", "transport", backend + "_backend"}
-	if build.Wheel.Name == abi.PyTorch {
-		modules = append(modules, "pytorch_checks")
+	switch build.Wheel.Name {
+	case abi.PyTorch:
+		modules = append(modules, "gloo", "pytorch_checks")
+	case abi.TensorFlow:
+		modules = append(modules, "tensorflow_devices")
 	}
 	for _, module := range modules {
 		name := "stackbuild_selftest/" + module + ".py"

@@ -4,6 +4,7 @@ import argparse
 import faulthandler
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Any, Dict, List
@@ -102,6 +103,9 @@ def run(arguments: argparse.Namespace, result: Dict[str, Any]) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
+    if "SLURM_JOB_ID" in os.environ:
+        # Slurm ends a job at its time limit with this signal. The stacks show where each rank was waiting.
+        faulthandler.register(signal.SIGTERM, chain=True)
     result, failure = setting(arguments.site), ""
     try:
         if arguments.check:

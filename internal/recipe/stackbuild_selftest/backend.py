@@ -14,13 +14,14 @@ if TYPE_CHECKING:
 class Backend:
     """Horovod on one framework, behind numpy arrays."""
 
-    def __init__(self, hvd: Any) -> None:
+    def __init__(self, hvd: Any, has_cuda: bool) -> None:
+        """has_cuda is about the framework, which can compute on a GPU even if Horovod was built without CUDA."""
         hvd.init()
         self.hvd = hvd
         self.rank: int = hvd.rank()
         self.local_rank: int = hvd.local_rank()
         self.size: int = hvd.size()
-        self.has_cuda = bool(hvd.cuda_built())
+        self.has_cuda = has_cuda
         self.transport = "MPI" if hvd.mpi_enabled() else "Gloo"
         self.gpu = -1
 
@@ -28,6 +29,10 @@ class Backend:
         self.gpu = index
         if self.hvd.nccl_built():
             self.transport = "NCCL"
+
+    def collective_gpu(self) -> int:
+        """Returns the GPU that holds the tensors given to Horovod, or -1 if they must be in the host's memory."""
+        return self.gpu if self.hvd.cuda_built() else -1
 
     def allreduce(self, values: "Array") -> "Array":
         raise NotImplementedError

@@ -57,4 +57,5 @@ class MXNetBackend(Backend):
 
 
 def start() -> Backend:
-    return MXNetBackend(hvd)
+    # Horovod is built with CUDA for every CUDA wheel of MXNet.
+    return MXNetBackend(hvd, has_cuda=bool(hvd.cuda_built()))

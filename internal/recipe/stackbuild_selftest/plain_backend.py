@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 NAME = next(name for name in ("torch", "tensorflow", "mxnet") if importlib.util.find_spec(name))
 framework: Any = importlib.import_module(NAME)
+if NAME == "tensorflow":
+    from . import tensorflow_devices
 
 LOCAL_RANK_VARIABLES = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 # From the MPICH family's mpi.h.
@@ -29,10 +31,13 @@ def gradient(weights: "Array", inputs: "Array", targets: "Array", gpu: int) -> "
         (((x @ w.requires_grad_().t() - y) ** 2).mean() / 2).backward()
         return np.asarray(w.grad.cpu().numpy())
     if NAME == "tensorflow":
-        with framework.device("/CPU:0" if gpu < 0 else f"/GPU:{gpu}"), framework.GradientTape() as tape:
+        with tensorflow_devices.scope(gpu):
             w = framework.Variable(weights)
-            loss = framework.reduce_mean((framework.matmul(inputs, w, transpose_b=True) - targets) ** 2) / 2
-        return np.asarray(tape.gradient(loss, w))
+            with framework.GradientTape() as tape:
+                predictions = framework.matmul(inputs, w, transpose_b=True)
+                loss = framework.reduce_mean((predictions - targets) ** 2) / 2
+            tensorflow_devices.expect_computed_on(predictions, gpu)
+            return np.asarray(tape.gradient(loss, w))
     device = framework.cpu() if gpu < 0 else framework.gpu(gpu)
     w, x, y = (framework.nd.array(each, device) for each in (weights, inputs, targets))
     w.attach_grad()
@@ -49,7 +54,7 @@ class Alone(Backend):
         self.rank, self.size, self.transport, self.gpu = rank, size, transport, -1
         self.local_rank = int(next(filter(None, map(os.environ.get, LOCAL_RANK_VARIABLES)), 0))
         if NAME == "tensorflow":
-            framework.compat.v1.enable_eager_execution()
+            tensorflow_devices.configure()
             self.has_cuda = bool(framework.test.is_built_with_cuda())
         elif NAME == "torch":
             self.has_cuda = bool(framework.version.cuda)
@@ -57,6 +62,8 @@ class Alone(Backend):
             self.has_cuda = "libcudart" in Path("/proc/self/maps").read_text()
 
     def use_gpu(self, index: int) -> None:
+        if NAME == "tensorflow":
+            tensorflow_devices.require_gpu(index)
         self.gpu = index
 
     def allgather(self, values: "Array") -> "Array":
@@ -84,16 +91,16 @@ class Alone(Backend):
 
 class Torchrun(Alone):
     def __init__(self) -> None:
-        framework.distributed.init_process_group("gloo")
-        super().__init__(framework.distributed.get_rank(), framework.distributed.get_world_size(), "Gloo")
+        from .gloo import GlooGroup
+
+        self.group = GlooGroup()
+        super().__init__(self.group.rank, self.group.size, "Gloo")
 
     def allgather(self, values: "Array") -> "Array":
-        parts = [framework.tensor(values) for _ in range(self.size)]
-        framework.distributed.all_gather(parts, framework.tensor(values))
-        return np.asarray(framework.cat(parts).numpy())
+        return self.group.allgather(values)
 
     def shutdown(self) -> None:
-        framework.distributed.destroy_process_group()
+        self.group.destroy()
 
 
 class MPI(Alone):

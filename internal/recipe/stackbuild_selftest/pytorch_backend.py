@@ -13,13 +13,17 @@ if TYPE_CHECKING:
     from .backend import Array
 
 
+def device(gpu: int) -> str:
+    return "cpu" if gpu < 0 else f"cuda:{gpu}"
+
+
 class PyTorchBackend(Backend):
     def use_gpu(self, index: int) -> None:
         torch.cuda.set_device(index)
         super().use_gpu(index)
 
     def tensor(self, values: "Array") -> Any:
-        return torch.tensor(values, device="cpu" if self.gpu < 0 else f"cuda:{self.gpu}")
+        return torch.tensor(values, device=device(self.collective_gpu()))
 
     def allreduce(self, values: "Array") -> "Array":
         return np.asarray(hvd.allreduce(self.tensor(values), op=hvd.Sum).cpu().numpy())
@@ -37,12 +41,14 @@ class PyTorchBackend(Backend):
         return np.asarray(hvd.allgather(self.tensor(values)).cpu().numpy())
 
     def train(self, weights: "Array", inputs: "Array", targets: "Array", steps: int, learning_rate: float) -> "Array":
-        weight, x, y = torch.nn.Parameter(self.tensor(weights)), self.tensor(inputs), self.tensor(targets)
+        # The weight and its gradient stay where Horovod can reach them. The arithmetic is on this rank's device.
+        weight = torch.nn.Parameter(self.tensor(weights))
+        x, y = (torch.tensor(values, device=device(self.gpu)) for values in (inputs, targets))
         hvd.broadcast_parameters({"weight": weight.data}, root_rank=0)
         optimizer = hvd.DistributedOptimizer(torch.optim.SGD([weight], learning_rate), [("weight", weight)])
         for _ in range(steps):
             optimizer.zero_grad()
-            (((x @ weight.t() - y) ** 2).mean() / 2).backward()
+            (((x @ weight.to(x.device).t() - y) ** 2).mean() / 2).backward()
             optimizer.step()
         return np.asarray(weight.detach().cpu().numpy())
 
@@ -53,4 +59,4 @@ class PyTorchBackend(Backend):
 
 
 def start() -> Backend:
-    return PyTorchBackend(hvd)
+    return PyTorchBackend(hvd, has_cuda=bool(torch.version.cuda))

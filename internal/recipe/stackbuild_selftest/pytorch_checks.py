@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from .checks import CheckError, expect, expect_world
+from .gloo import GlooGroup
 
 
 def rewrapping_raises() -> bool:
@@ -39,14 +40,12 @@ def check_optimizers(ranks: int) -> int:
 
 
 def check_distributed(ranks: int) -> int:
-    torch.distributed.init_process_group("gloo")
-    expect_world(torch.distributed.get_world_size(), ranks)
-    rank = int(torch.distributed.get_rank())
-    values = torch.arange(8.0) + rank
-    torch.distributed.all_reduce(values)
-    expect("torch.distributed's all_reduce", values.numpy(), np.arange(8) * ranks + sum(range(ranks)))
-    torch.distributed.destroy_process_group()
-    return rank
+    group = GlooGroup()
+    expect_world(group.size, ranks)
+    total = group.allreduce(np.arange(8, dtype=np.float32) + group.rank)
+    expect("torch.distributed's all_reduce", total, np.arange(8) * ranks + sum(range(ranks)))
+    group.destroy()
+    return group.rank
 
 
 def check_compile(ranks: int) -> int:

@@ -6,6 +6,7 @@ import horovod.tensorflow as hvd
 import numpy as np
 import tensorflow as tf
 
+from . import tensorflow_devices
 from .backend import Backend
 
 if TYPE_CHECKING:
@@ -13,8 +14,13 @@ if TYPE_CHECKING:
 
 
 class TensorFlowBackend(Backend):
+    def use_gpu(self, index: int) -> None:
+        tensorflow_devices.require_gpu(index)
+        super().use_gpu(index)
+
     def device(self) -> Any:
-        return tf.device("/CPU:0" if self.gpu < 0 else f"/GPU:{self.gpu}")
+        """Places Horovod's operations."""
+        return tensorflow_devices.scope(self.collective_gpu())
 
     def allreduce(self, values: "Array") -> "Array":
         with self.device():
@@ -36,20 +42,20 @@ class TensorFlowBackend(Backend):
             return np.asarray(hvd.allgather(tf.constant(values)))
 
     def train(self, weights: "Array", inputs: "Array", targets: "Array", steps: int, learning_rate: float) -> "Array":
-        with self.device():
+        # Where Horovod has no GPU operations, TensorFlow copies their tensors through the host, as in a user's script.
+        with tensorflow_devices.scope(self.gpu):
             variable = tf.Variable(weights)
             hvd.broadcast_variables([variable], root_rank=0)
             for _ in range(steps):
                 with tf.GradientTape() as tape:
-                    loss = tf.reduce_mean(tf.square(tf.matmul(inputs, variable, transpose_b=True) - targets)) / 2
+                    predictions = tf.matmul(inputs, variable, transpose_b=True)
+                    loss = tf.reduce_mean(tf.square(predictions - targets)) / 2
+                tensorflow_devices.expect_computed_on(predictions, self.gpu)
                 (gradient,) = hvd.DistributedGradientTape(tape).gradient(loss, [variable])
                 variable.assign_sub(learning_rate * gradient)
             return np.asarray(variable.numpy())
 
 
 def start() -> Backend:
-    tf.compat.v1.enable_eager_execution()
-    # Otherwise the first rank takes the memory of every GPU.
-    for gpu in tf.config.experimental.list_physical_devices("GPU"):
-        tf.config.experimental.set_memory_growth(gpu, True)
-    return TensorFlowBackend(hvd)
+    tensorflow_devices.configure()
+    return TensorFlowBackend(hvd, has_cuda=bool(tf.test.is_built_with_cuda()))
