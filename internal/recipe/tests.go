@@ -3,6 +3,7 @@ package recipe
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"path"
 	"slices"
 
@@ -18,6 +19,8 @@ var TestSteps = []string{"test", "user-tests"}
 // TestReport is the file that a test step writes.
 const TestReport = "/passed.json"
 
+const testTimeoutSeconds = 600
+
 // A launch is an entry of the list that scripts/run_tests.py works through.
 type launch struct {
 	Launcher string   `json:"launcher"`
@@ -25,6 +28,12 @@ type launch struct {
 	Command  []string `json:"command"`
 	// Name is that of a user's test. The self-test reports its own checks.
 	Name string `json:"name,omitempty"`
+}
+
+// A timedLaunch is a launch with its time limit.
+type timedLaunch struct {
+	launch
+	TimeoutSeconds int `json:"timeout_seconds"`
 }
 
 func hasTorchrun(build plan.Build) bool {
@@ -88,30 +97,48 @@ func (r Recipe) testSteps(build plan.Build, root []string) []Step {
 	if len(build.Declared.Tests) == 0 {
 		return steps
 	}
-	var own []launch
-	files := map[string][]byte{}
+	return append(steps, r.userTestStep(build, root, launchers[0]))
+}
+
+func (r Recipe) userTestStep(build plan.Build, root []string, defaultLauncher string) Step {
+	var launches []launch
+	files := scripts("run_python_test.py", "find_tests.py", "strict-shell.sh")
 	for _, test := range build.Declared.Tests {
-		script, interpreter := path.Join("tests", test.Name, path.Base(test.Script)), "python"
-		if files[script] = test.Content; path.Ext(script) == ".sh" {
-			interpreter = "bash"
-		}
-		launcher := cmp.Or(test.Launcher, launchers[0])
-		own = append(own, launch{launcher, ranksUnder(launcher, test.Ranks), append([]string{interpreter, "/recipe/" + script}, test.Args...), test.Name})
+		script := path.Join("tests", test.Name, path.Base(test.Script))
+		files[script] = test.Content
+		launcher := cmp.Or(test.Launcher, defaultLauncher)
+		launches = append(launches, launch{
+			Name:     test.Name,
+			Launcher: launcher,
+			Ranks:    ranksUnder(launcher, test.Ranks),
+			Command:  slices.Concat(r.interpreterOf(script), []string{"/recipe/" + script}, test.Args),
+		})
 	}
-	step := r.testStep(build, root, TestSteps[1], "run the stack's tests", own)
-	for name, content := range files {
-		step.Scripts[name] = content
+	step := r.testStep(build, root, TestSteps[1], "run the stack's tests", launches)
+	maps.Copy(step.Scripts, files)
+	return step
+}
+
+// interpreterOf returns the command that runs a user's test script on one rank.
+func (r Recipe) interpreterOf(script string) []string {
+	if path.Ext(script) == ".sh" {
+		return []string{"env", "IMAGE_BASH_ENV=" + variablesOf(r.Env)["BASH_ENV"], "BASH_ENV=/recipe/strict-shell.sh", "bash"}
 	}
-	return append(steps, step)
+	return []string{"python", "/recipe/run_python_test.py"}
 }
 
 func (r Recipe) testStep(build plan.Build, root []string, name, title string, launches []launch) Step {
 	step := Step{
-		Name: name, Title: title, Root: slices.Concat(root, r.present(stubsLayer)), Scripts: scripts("run_tests.py"),
+		Name: name, Title: title, Root: slices.Concat(root, r.present(stubsLayer)),
+		Scripts: scripts("run_tests.py", "stack_dumps.py", "suite_outcomes.py"),
 		Command: []string{prefix + "/bin/python", "/recipe/run_tests.py", "/recipe/launches.json", "/out" + TestReport}, Env: slices.Clone(r.Env),
 		UsesLoopback: true,
 	}
-	step.Scripts["launches.json"], _ = json.Marshal(launches) // Strings and numbers always encode.
+	var timed []timedLaunch
+	for _, each := range launches {
+		timed = append(timed, timedLaunch{each, testTimeoutSeconds})
+	}
+	step.Scripts["launches.json"], _ = json.Marshal(timed) // Strings and numbers always encode.
 	if needsStubs(build) {
 		step.Env = append(step.Env, "DRIVER_STUBS="+StubsDir)
 	}

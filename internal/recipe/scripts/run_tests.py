@@ -1,5 +1,6 @@
 """Starts each test under its launcher, and lists those that passed: run_tests.py LAUNCHES.json REPORT.json."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -9,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import Any, Dict, Iterator, List
 
-TIMEOUT_SECONDS = 600
+import stack_dumps
+import suite_outcomes
 
 ENVIRONMENT = {
     "HOME": "/tmp",
@@ -28,15 +30,18 @@ ENVIRONMENT = {
 }
 
 
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
+@contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """The kernel hands a bound port to nobody else, while a server that sets SO_REUSEADDR can still listen on it."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        yield int(reservation.getsockname()[1])
 
 
-def launcher_command(launcher: str, ranks: int) -> List[str]:
+def launcher_command(launcher: str, ranks: int, port: int) -> List[str]:
     if launcher == "torchrun":
-        address = ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
+        address = ["--master_addr=127.0.0.1", f"--master_port={port}"]
         return ["torchrun", f"--nproc_per_node={ranks}", *address, "--no_python"]
     # Open MPI 3 has no variable for this.
     if launcher == "mpirun" and shutil.which("ompi_info"):
@@ -46,26 +51,37 @@ def launcher_command(launcher: str, ranks: int) -> List[str]:
     return [*launcher.replace("-gloo", " --gloo").split(), "-np", str(ranks)]
 
 
-def run(command: List[str], folder: str) -> None:
-    print("+", *command, flush=True)
-    process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, start_new_session=True)
+def run(command: List[str], directory: str, timeout_seconds: int) -> None:
+    """Returns only if the command passed."""
+    line = " ".join(command)
+    print("+", line, flush=True)
+    stacks, outcomes = tempfile.mkdtemp(), tempfile.mkdtemp()
+    environment = {**os.environ, stack_dumps.DIRECTORY_VARIABLE: stacks, suite_outcomes.DIRECTORY_VARIABLE: outcomes}
+    process = subprocess.Popen(
+        command, cwd=directory, env=environment, stdin=subprocess.DEVNULL, start_new_session=True
+    )
     try:
-        status = process.wait(TIMEOUT_SECONDS)
+        status = process.wait(timeout_seconds)
     except subprocess.TimeoutExpired:
+        stack_dumps.print_and_kill(Path(stacks))
         os.killpg(process.pid, signal.SIGKILL)
-        sys.exit(f"error: {' '.join(command)} did not end within {TIMEOUT_SECONDS} s")
+        sys.exit(f"error: {line} did not end within {timeout_seconds} s; the log has the Python stack of each rank")
     if status != 0:
-        print(f"error: {' '.join(command)} exited with {status}", flush=True)
+        print(f"error: {line} exited with {status}", flush=True)
         sys.exit(status if status > 0 else 128 - status)
+    problem = suite_outcomes.problem(Path(outcomes))
+    if problem:
+        sys.exit(f"error: {problem}")
 
 
-def test(launch: Dict[str, Any], folder: str) -> List[Dict[str, Any]]:
-    command = launcher_command(launch["launcher"], launch["ranks"]) + launch["command"]
+def test(launch: Dict[str, Any], port: int) -> List[Dict[str, Any]]:
+    directory = tempfile.mkdtemp()
+    command = launcher_command(launch["launcher"], launch["ranks"], port) + launch["command"]
     if "name" in launch:
-        run(command, folder)
+        run(command, directory, launch["timeout_seconds"])
         return [{"name": launch["name"], "ranks": launch["ranks"], "device": "cpu"}]
-    report = Path(folder, "report.json")
-    run([*command, "--ranks", str(launch["ranks"]), "--report", str(report)], folder)
+    report = Path(directory, "report.json")
+    run([*command, "--ranks", str(launch["ranks"]), "--report", str(report)], directory, launch["timeout_seconds"])
     if not report.exists():
         sys.exit(f"error: {' '.join(command)} exited with 0, but the test did not finish")
     return list(json.loads(report.read_text()))
@@ -74,11 +90,14 @@ def test(launch: Dict[str, Any], folder: str) -> List[Dict[str, Any]]:
 def main(launches: str, report: str) -> None:
     os.environ.update(ENVIRONMENT)
     if "DRIVER_STUBS" in os.environ:
-        folders = [os.environ["DRIVER_STUBS"], os.environ.get("LD_LIBRARY_PATH")]
-        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+        directories = [os.environ["DRIVER_STUBS"], os.environ.get("LD_LIBRARY_PATH")]
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, directories))
+    stack_dumps.install()
     passed = []
     for launch in json.loads(Path(launches).read_text(encoding="utf-8")):
-        passed += [{**result, "launcher": launch["launcher"]} for result in test(launch, tempfile.mkdtemp())]
+        with reserved_port() as port:
+            results = test(launch, port)
+        passed += [{**result, "launcher": launch["launcher"]} for result in results]
     Path(report).write_text(json.dumps(passed))
 
 

@@ -1,0 +1,213 @@
+"""Runs a user's Python test on one rank: run_python_test.py SCRIPT [ARGUMENT...].
+
+The script runs as __main__, as it would under `python SCRIPT`. Tests that it defined and did not run are then given to
+unittest or pytest. Whoever starts one of those runners, a failed test fails the script, and some test must pass.
+"""
+
+import ast
+import importlib.machinery
+import importlib.util
+import inspect
+import sys
+import types
+import unittest
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Set
+
+import suite_outcomes
+from find_tests import Function, Script
+
+# The script's global variable in which its uncalled tests record that they ran after all.
+ENTERED = "__stackbuild_entered__"
+ADD_PYTEST = "add \"pytest\" to the stack's packages"
+
+
+class UnittestObserver:
+    """Sees every run of unittest, including those that absltest, TensorFlow and PyTorch start."""
+
+    def __init__(self) -> None:
+        self.results: List[unittest.TestResult] = []
+        self.started: Set[str] = set()
+        start_run, start_test = unittest.TestResult.startTestRun, unittest.TestResult.startTest
+
+        def on_run(result: unittest.TestResult) -> None:
+            self.watch(result)
+            start_run(result)
+
+        def on_test(result: unittest.TestResult, test: unittest.TestCase) -> None:
+            self.watch(result)
+            self.started.add(test.id())
+            start_test(result, test)
+
+        unittest.TestResult.startTestRun = on_run  # type: ignore[method-assign, assignment]
+        unittest.TestResult.startTest = on_test  # type: ignore[method-assign, assignment]
+
+    def watch(self, result: unittest.TestResult) -> None:
+        if result not in self.results:
+            self.results.append(result)
+
+    def any_failed(self) -> bool:
+        return not all(result.wasSuccessful() for result in self.results)
+
+    def any_passed(self) -> bool:
+        not_passed = {test.id() for result in self.results for test, _ in result.skipped + result.expectedFailures}
+        return bool(self.started - not_passed)
+
+
+class PytestObserver:
+    """A pytest plugin that sees every call of pytest.main, once it is installed."""
+
+    def __init__(self) -> None:
+        self.statuses: List[int] = []
+        self.passed = 0
+        self.installed = False
+
+    def install(self) -> None:
+        if self.installed:
+            return
+        self.installed = True
+        pytest: Any = importlib.import_module("pytest")
+        pytest_main = pytest.main
+
+        def observed_main(args: Optional[List[str]] = None, plugins: Optional[List[Any]] = None) -> Any:
+            status = pytest_main(args, [*(plugins or []), self])
+            self.statuses.append(int(status))
+            return status
+
+        pytest.main = observed_main
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.when == "call" and report.passed:
+            self.passed += 1
+
+
+def record_entries(tests: Dict[str, List[Function]]) -> None:
+    """Makes each test record that it was called, because a script may find its tests through globals()."""
+    for name, functions in tests.items():
+        for function in functions:
+            statement = ast.parse(f"{ENTERED}.add({name!r})").body[0]
+            for node in ast.walk(statement):
+                ast.copy_location(node, function.body[0])
+            position = 0 if ast.get_docstring(function) is None else 1
+            function.body.insert(position, statement)
+
+
+def new_main_module(path: Path) -> types.ModuleType:
+    module = types.ModuleType("__main__")
+    module.__file__ = str(path)
+    module.__loader__ = importlib.machinery.SourceFileLoader("__main__", str(path))
+    vars(module).update({"__builtins__": sys.modules["builtins"], ENTERED: set()})
+    sys.modules["__main__"] = module
+    sys.path[0] = str(path.parent)
+    return module
+
+
+def is_test_case(value: Any) -> bool:
+    # isinstance(value, type) would ask the value for its __class__, which wakes up lazy proxies.
+    return issubclass(type(value), type) and issubclass(value, unittest.TestCase)
+
+
+class ScriptRun:
+    def __init__(self, path: Path, arguments: List[str]) -> None:
+        self.path = path
+        self.arguments = arguments
+        self.script = Script(ast.parse(path.read_bytes(), str(path)))
+        self.uncalled = self.script.uncalled_tests()
+        self.unittest = UnittestObserver()
+        self.pytest = PytestObserver()
+        self.module = new_main_module(path)
+        self.namespace = vars(self.module)
+
+    def run_as_main(self) -> None:
+        if self.script.imports_pytest() and importlib.util.find_spec("pytest"):
+            self.pytest.install()
+        record_entries(self.uncalled)
+        sys.argv = [str(self.path), *self.arguments]
+        try:
+            exec(compile(self.script.tree, str(self.path), "exec"), self.namespace)
+        except SystemExit as request:
+            # Status 5 is how both runners say that there was no test, which record_outcome explains.
+            if request.code not in (None, 0) and not (request.code == 5 and self.used_runner()):
+                raise
+        except ModuleNotFoundError as error:
+            if error.name != "pytest":
+                raise
+            sys.exit(f"error: {self.path.name} needs pytest, which is not in the image; {ADD_PYTEST}")
+
+    def used_runner(self) -> bool:
+        return bool(self.unittest.results or self.pytest.statuses)
+
+    def remaining_tests(self) -> List[str]:
+        """Names the test functions and classes that exist now and have not run."""
+        if self.pytest.statuses:
+            return []
+        # Otherwise an imported name is there for the script's own use.
+        takes_imported = self.script.only_declares() and not self.script.definitions
+        names = []
+        for name, value in self.namespace.items():
+            if name in self.namespace[ENTERED]:
+                continue
+            if is_test_case(value):
+                is_own = value.__module__ == "__main__"
+                has_tests = bool(unittest.defaultTestLoader.getTestCaseNames(value))
+                is_test = has_tests and (is_own or takes_imported) and not self.unittest.results
+            elif takes_imported:
+                is_test = name.startswith("test_") and inspect.isfunction(value)
+            else:
+                is_test = name in self.uncalled
+            if is_test:
+                names.append(name)
+        return names
+
+    def run_with_runner(self, names: List[str]) -> None:
+        plain = [name for name in names if not is_test_case(self.namespace[name])]
+        if not plain and not self.pytest.installed:
+            unittest.main(self.module, defaultTest=names, argv=[str(self.path), *self.arguments], exit=False)
+            return
+        if not importlib.util.find_spec("pytest"):
+            sys.exit(
+                f"error: {self.path.name} never calls {', '.join(plain)}, and pytest is not in the image; "
+                f"{ADD_PYTEST}, or call each test in the script"
+            )
+        self.pytest.install()
+        # pytest then collects from the module that has run, and does not import it, and start MPI, a second time.
+        sys.modules[self.path.stem] = self.module
+        options = ["--showlocals", "-p", "no:cacheprovider"]
+        sys.modules["pytest"].main([*options, *(f"{self.path}::{name}" for name in names), *self.arguments])
+
+    def record_outcome(self) -> None:
+        name = self.path.name
+        if self.unittest.any_failed() or any(status not in (0, 5) for status in self.pytest.statuses):
+            sys.exit(f"error: a test in {name} failed")
+        if self.unittest.any_passed() or self.pytest.passed:
+            suite_outcomes.record_passed()
+        elif self.used_runner():
+            suite_outcomes.record_nothing_passed(
+                f"no test in {name} passed: none was collected, or all were skipped; "
+                "a build has no GPU and no network, so include a test that needs neither"
+            )
+        elif self.namespace[ENTERED]:
+            suite_outcomes.record_passed()
+        elif self.uncalled:
+            suite_outcomes.record_nothing_passed(
+                f"{name} ended without defining {', '.join(self.uncalled)}, so no test ran; "
+                "a build has no GPU and no network, so include a test that needs neither"
+            )
+        elif self.script.definitions and self.script.only_declares():
+            suite_outcomes.record_nothing_passed(
+                f"{name} only defines functions or classes, and none is a test, so nothing ran; "
+                "call them in the script, or start their names with test_"
+            )
+
+
+def main(path: str, *arguments: str) -> None:
+    run = ScriptRun(Path(path), list(arguments))
+    run.run_as_main()
+    remaining = run.remaining_tests()
+    if remaining:
+        run.run_with_runner(remaining)
+    run.record_outcome()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
