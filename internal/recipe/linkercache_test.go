@@ -1,0 +1,23 @@
+package recipe
+
+import (
+	"slices"
+	"testing"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/plan"
+)
+
+func TestOnlyTensorFlowHasNVIDIAsWheelsInItsLinkerCache(t *testing.T) {
+	for framework, want := range map[string]bool{abi.TensorFlow: true, abi.PyTorch: false} {
+		build := plan.Build{CUDA: &plan.CUDA{}, Python: plan.Python{Minor: "3.11"}}
+		build.Wheel.Name = framework
+		step := linkerCacheOf(build, []string{"system", "cuda-wheels", "framework"})
+		if slices.Contains(step.Root, "cuda-wheels") != want {
+			t.Errorf("%s: the step's root is %v", framework, step.Root)
+		}
+		if slices.Contains(step.Env, "NVIDIA_WHEELS=/opt/stack/lib/python3.11/site-packages/nvidia") != want {
+			t.Errorf("%s: the step's variables are %v", framework, step.Env)
+		}
+	}
+}
