@@ -6,11 +6,16 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/distribution/reference"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"stackbuild/internal/fault"
+	"stackbuild/internal/image"
+	"stackbuild/internal/layer"
+	"stackbuild/internal/pipeline"
 )
 
 func TestHeavyFormsNeedNoRoot(t *testing.T) {
@@ -64,4 +69,54 @@ func TestHeavyContainerdForm(t *testing.T) {
 	s.start(t, "inspect", "saved.tar:sample:1").expect(0, "3.8.19")
 	s.with("CONTAINERD_NAMESPACE=other").start(t, "inspect", "containerd:sample:1").expect(fault.ExitUsage, "namespace other")
 	s.with("CONTAINERD_ADDRESS="+s.path("none")).start(t, "inspect", "containerd:sample:1").expect(fault.ExitEnvironment, "CONTAINERD_ADDRESS")
+}
+
+func TestHeavyContainerdPublishing(t *testing.T) {
+	ctr := startContainerd(t)
+	to := image.Reference{Form: image.Containerd, Location: "sample", Tag: "night"}
+	imageOf := func(content string) *image.Image {
+		blobs, tree := image.Blobs(t.TempDir()), layer.NewTree("")
+		tree.PutBytes("/file", 0o644, []byte(content))
+		only := must(blobs.WriteLayer(t.Context(), "only", tree))
+		return must(blobs.Load(must(blobs.WriteImage([]image.Layer{only}, ocispec.ImageConfig{}, nil))))
+	}
+	expectContent := func(want string) {
+		t.Helper()
+		// Deleting a lease in this way waits for the garbage collector.
+		shell(t, `"$1" leases create --id collect; "$1" leases delete --sync collect`, ctr)
+		opened := must(image.Open(t.Context(), must(image.ParseReference(to.String())), ""))
+		defer opened.Close()
+		expectEqual(t, string(must(opened.ReadFile(t.Context(), "/file"))), want)
+	}
+	first := imageOf("first")
+	check(t, first.Publish(t.Context(), to))
+
+	t.Run("a corrupt blob is replaced", func(t *testing.T) {
+		store := image.Blobs(filepath.Dir(os.Getenv("CONTAINERD_ADDRESS")) + "/root/io.containerd.content.v1.content")
+		for _, blob := range []ocispec.Descriptor{first.Manifest.Layers[0], first.Manifest.Config, first.Descriptor} {
+			for _, size := range []int64{blob.Size, blob.Size / 2} {
+				check(t, os.WriteFile(store.Path(blob.Digest), make([]byte, size), 0o600))
+				check(t, first.Publish(t.Context(), to))
+				expectContent("first")
+			}
+		}
+	})
+	t.Run("a tag is moved back", func(t *testing.T) {
+		second := imageOf("second")
+		destination := must(image.OpenDestination(t.Context(), to, image.Verification{})).(image.TagStore)
+		check(t, destination.Stage(t.Context(), second))
+		old, absent := must(destination.Snapshot(t.Context(), to.Tag)), must(destination.Snapshot(t.Context(), "new"))
+		for _, tag := range []string{to.Tag, "new"} {
+			check(t, destination.Tag(t.Context(), second.Descriptor.Digest, tag))
+		}
+		expectContent("second")
+		check(t, old.Restore(t.Context()))
+		check(t, absent.Restore(t.Context()))
+		expectEqual(t, must(destination.Snapshot(t.Context(), "new")).Digest, "")
+		destination.Close()
+		expectContent("first")
+
+		check(t, pipeline.MoveHeldTags(t.Context(), []pipeline.HeldTag{{To: to, Digest: second.Descriptor.Digest}}))
+		expectContent("second")
+	})
 }

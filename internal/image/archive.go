@@ -24,17 +24,23 @@ type tarFile struct {
 	blobNames map[digest.Digest]string
 }
 
-func openArchive(ctx context.Context, reference Reference, wanted digest.Digest, scratch string) (*Image, error) {
-	file, size, err := openRegular(reference.Location)
+// openUncompressed opens an archive as a plain tar, which for a compressed one is a nameless file in scratch.
+func openUncompressed(ctx context.Context, location, scratch string) (*os.File, int64, error) {
+	file, size, err := openRegular(location)
 	if err != nil {
-		return nil, unreadable(reference.Location, err)
+		return nil, 0, unreadable(location, err)
 	}
-	if mediaTypeOf(io.NewSectionReader(file, 0, size)) != ocispec.MediaTypeImageLayer {
-		compressed := file
-		defer compressed.Close()
-		if file, size, err = spoolDecompressed(ctx, compressed, scratch); err != nil {
-			return nil, err
-		}
+	if mediaTypeOf(io.NewSectionReader(file, 0, size)) == ocispec.MediaTypeImageLayer {
+		return file, size, nil
+	}
+	defer file.Close()
+	return spoolDecompressed(ctx, file, scratch)
+}
+
+func openArchive(ctx context.Context, reference Reference, wanted digest.Digest, scratch string) (*Image, error) {
+	file, size, err := openUncompressed(ctx, reference.Location, scratch)
+	if err != nil {
+		return nil, err
 	}
 	opened, err := loadArchive(ctx, io.NewSectionReader(file, 0, size), reference, wanted)
 	if err != nil {

@@ -20,50 +20,78 @@ import (
 
 // A Destination is where images are published. It is safe for concurrent use.
 type Destination interface {
-	// Stage copies all of an image there, with its referrers, and moves no tag.
+	// Stage copies all of an image there, with its referrers, and moves no tag. It does not rely on a blob that is corrupt.
 	Stage(ctx context.Context, built *Image) error
-	// Check is an error unless an image has been staged.
+	// Check is an error unless an image has been staged, and is still whole.
 	Check(ctx context.Context, staged digest.Digest) error
 	// Tag names an image that was staged: by this program, or for any but an archive by another.
 	Tag(ctx context.Context, staged digest.Digest, tag string) error
-	// Commit writes an archive, which holds every image that was tagged.
-	Commit(ctx context.Context) error
 	Close()
 }
 
+// A TagStore is a destination whose tags move one at a time. Every destination but an Archive is one.
+type TagStore interface {
+	Destination
+	// Snapshot records what a tag names now.
+	Snapshot(ctx context.Context, tag string) (TagSnapshot, error)
+}
+
+// A TagSnapshot is the state of a tag at one moment.
+type TagSnapshot struct {
+	// Digest is empty if the tag did not exist.
+	Digest digest.Digest
+	// Restore moves the tag back, or removes it if it did not exist.
+	Restore func(context.Context) error
+}
+
 // OpenDestination finds out, before any build, whether images could be published to a target.
-func OpenDestination(ctx context.Context, target Reference) (opened Destination, err error) {
+func OpenDestination(ctx context.Context, target Reference, verification Verification) (Destination, error) {
 	switch target.Form {
 	case Registry:
-		return openRepository(ctx, target.Location)
+		return openRepository(ctx, target.Location, verification)
 	case Containerd:
 		store, err := reachContainerd(ctx)
-		return containerdImages{store, target.Location}, err
+		return &containerdImages{contentStore: store, name: target.Location}, err
 	case OCIArchive, DockerArchive:
-		return openArchiveFile(target)
+		return openArchiveFile(ctx, target)
 	case SIF, Squashfs, Wheels:
 		return nil, fault.Usage("%s holds one image and no tags; write it with `stackbuild build --to`", target)
 	}
-	return folder(target.Location), CheckTarget(target.Location)
+	return newDirectory(target.Location, verification), CheckTarget(target.Location)
 }
 
 // Publish stages the image and moves one tag to it.
 func (i *Image) Publish(ctx context.Context, to Reference) error {
-	destination, err := OpenDestination(ctx, to)
+	destination, err := OpenDestination(ctx, to, Verification{})
 	if err != nil {
 		return err
 	}
 	defer destination.Close()
-	if err = destination.Stage(ctx, i); err == nil {
-		err = destination.Tag(ctx, i.Descriptor.Digest, to.Tag)
-	}
-	if err == nil {
-		err = destination.Commit(ctx)
-	}
-	if err != nil {
+	if err := i.publishAs(ctx, destination, to.Tag); err != nil {
 		return fmt.Errorf("publish to %s: %w", to, err)
 	}
 	return nil
+}
+
+func (i *Image) publishAs(ctx context.Context, destination Destination, tag string) error {
+	if err := destination.Stage(ctx, i); err != nil {
+		return err
+	}
+	if err := destination.Tag(ctx, i.Descriptor.Digest, tag); err != nil {
+		return err
+	}
+	if archive, isArchive := destination.(*Archive); isArchive {
+		return archive.Commit(ctx)
+	}
+	return nil
+}
+
+func notStaged(staged digest.Digest) error {
+	return fmt.Errorf("the image %s is not there; build its cell again, to this target", staged)
+}
+
+func notIntact(staged digest.Digest, cause error) error {
+	return fmt.Errorf("the image %s is not whole: %w; build its cell again, to this target", staged, cause)
 }
 
 const targetForms = "oci:DIR, oci-archive:FILE, docker-archive:FILE, docker://HOST/NAME, containerd:NAME, sif:FILE, squashfs:FILE or wheels:DIR"
@@ -143,7 +171,7 @@ func (r Reference) WithTag(tag string) Reference {
 
 const defaultRepository = "stackbuild"
 
-// IsArchive reports whether a target is one file, which one run writes whole.
+// IsArchive reports whether a target is one tar file.
 func (r Reference) IsArchive() bool { return r.Form == OCIArchive || r.Form == DockerArchive }
 
 // A part is a manifest with the blobs that it names.
@@ -163,6 +191,20 @@ func (i *Image) parts(ctx context.Context) ([]part, error) {
 		parts = append(parts, part{referrer, append(manifest.Layers, manifest.Config)})
 	}
 	return parts, nil
+}
+
+// allBlobs returns the blobs and manifests of the image and of its referrers.
+func (i *Image) allBlobs(ctx context.Context) ([]ocispec.Descriptor, error) {
+	parts, err := i.parts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var blobs []ocispec.Descriptor
+	for _, each := range parts {
+		blobs = append(blobs, each.blobs...)
+		blobs = append(blobs, each.Descriptor)
+	}
+	return blobs, nil
 }
 
 // copyBlob gives use a blob, and checks its digest afterwards.

@@ -4,58 +4,68 @@ import (
 	"context"
 	"errors"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"stackbuild/internal/fault"
+	"stackbuild/internal/release"
 )
 
-// Find returns the image that was published with an input hash, or nil. None of its layers is fetched,
+// InputHashLabel is the label and annotation that holds the hash of all that an image was made from.
+const InputHashLabel = "stackbuild.input-hash"
+
+func inputTag(hash digest.Digest) string { return "input-" + hash.Encoded() }
+
+// programTag says that this very program made the image. The input hash does not cover stackbuild's own code,
+// and nothing inside the image may, or its digest would change with every compilation of stackbuild.
+func programTag(hash digest.Digest) string { return inputTag(hash) + "-" + release.ProgramID() }
+
+// Find returns the image that this program published with an input hash, or nil. None of its layers is fetched,
 // but each is asked after, since a clean-up may have taken it.
-func (r *Repository) Find(ctx context.Context, inputHash digest.Digest) (found *Image, err error) {
-	top, err := r.get(ctx, r.name.Tag(inputTag(inputHash)))
+func (r *Repository) Find(ctx context.Context, inputHash digest.Digest) (*Image, error) {
+	found, err := r.find(ctx, inputHash)
+	// Whatever else took the tags is built over.
+	if IsUnusable(err) || errors.Is(err, errBlobMissing) {
+		return nil, nil
+	}
+	return found, err
+}
+
+// IsUnusable reports whether an error from reading an image is due to the image, and not to the network or the disk.
+func IsUnusable(err error) bool {
+	return fault.Status(err) == fault.ExitUsage || errors.As(err, new(damage))
+}
+
+func (r *Repository) find(ctx context.Context, inputHash digest.Digest) (*Image, error) {
+	top, err := r.get(ctx, r.name.Tag(programTag(inputHash)))
 	if err != nil || top == nil {
+		return nil, err
+	}
+	byInput, err := r.get(ctx, r.name.Tag(inputTag(inputHash)))
+	if err != nil || byInput == nil || byInput.Digest != top.Digest {
 		return nil, err
 	}
 	pinned := r.name.Digest(top.Digest.String())
 	descriptor := ocispec.Descriptor{MediaType: string(top.MediaType), Digest: digest.Digest(top.Digest.String()), Size: top.Size}
-	var referrers *v1.IndexManifest
-	err = r.retry(ctx, func() error {
-		index, err := remote.Referrers(pinned, r.options...)
-		if err == nil {
-			referrers, err = index.IndexManifest()
-		}
-		return err
-	})
-	if err == nil {
-		found, err = load(ctx, repository{r.puller, pinned, top}, descriptor)
-	}
-	// Whatever else took the tag is built over.
-	if fault.Status(err) == fault.ExitUsage || errors.As(err, new(damage)) || err == nil && found.Manifest.Annotations[InputHashLabel] != inputHash.String() {
-		return nil, nil
-	} else if err != nil {
+	found, err := load(ctx, repository{r.puller, pinned, top}, descriptor)
+	if err != nil || found.Manifest.Annotations[InputHashLabel] != inputHash.String() {
 		return nil, err
 	}
-	for _, referrer := range referrers.Manifests {
-		if referrer.MediaType == types.OCIManifestSchema1 {
-			found.Referrers = append(found.Referrers, ocispec.Descriptor{
-				MediaType: ocispec.MediaTypeImageManifest, Digest: digest.Digest(referrer.Digest.String()), Size: referrer.Size, ArtifactType: referrer.ArtifactType,
-			})
-		}
+	found.Referrers, err = r.referrersOf(ctx, pinned)
+	if err != nil {
+		return nil, err
 	}
 	parts, err := found.parts(ctx)
-	if fault.Status(err) == fault.ExitUsage {
-		return nil, nil
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	for _, each := range parts {
 		for _, blob := range each.blobs {
-			if present, err := r.hasBlob(ctx, blob.Digest); !present {
+			if err := r.verifyBlob(ctx, blob); err != nil {
 				return nil, err
 			}
 		}
@@ -63,19 +73,30 @@ func (r *Repository) Find(ctx context.Context, inputHash digest.Digest) (found *
 	return found, nil
 }
 
-func (r *Repository) hasBlob(ctx context.Context, blob digest.Digest) (present bool, err error) {
-	if _, present = r.present.Load(blob); present {
-		return true, nil
-	}
-	err = r.retry(ctx, func() error {
-		content, err := r.puller.Layer(ctx, r.name.Digest(blob.String()))
-		if err == nil {
-			present, err = partial.Exists(content)
+func (r *Repository) referrersOf(ctx context.Context, subject name.Digest) ([]ocispec.Descriptor, error) {
+	var listed *v1.IndexManifest
+	err := r.retry(ctx, func() error {
+		index, err := remote.Referrers(subject, r.options...)
+		if err != nil {
+			return err
 		}
+		listed, err = index.IndexManifest()
 		return err
 	})
-	if present {
-		r.present.Store(blob, true)
+	if err != nil {
+		return nil, err
 	}
-	return present, err
+	var referrers []ocispec.Descriptor
+	for _, referrer := range listed.Manifests {
+		if referrer.MediaType != types.OCIManifestSchema1 {
+			continue
+		}
+		referrers = append(referrers, ocispec.Descriptor{
+			MediaType:    ocispec.MediaTypeImageManifest,
+			Digest:       digest.Digest(referrer.Digest.String()),
+			Size:         referrer.Size,
+			ArtifactType: referrer.ArtifactType,
+		})
+	}
+	return referrers, nil
 }

@@ -1,9 +1,11 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 
 	"stackbuild/internal/atomicdir"
 	"stackbuild/internal/atomicfile"
@@ -52,56 +55,114 @@ func CheckTarget(dir string) error {
 	return checkWritable(dir, dir)
 }
 
-// A folder is a destination that is an OCI layout.
-type folder string
+// A directory is a destination that is an OCI layout.
+type directory struct {
+	blobs   Blobs
+	checker *blobChecker
+}
 
-func (f folder) Stage(ctx context.Context, built *Image) error {
-	parts, err := built.parts(ctx)
+func newDirectory(path string, verification Verification) directory {
+	return directory{blobs: Blobs(path), checker: &blobChecker{Verification: verification, blobs: Blobs(path)}}
+}
+
+// parallelCopies is how many blobs of an image are hashed or copied at once.
+const parallelCopies = 4
+
+func (d directory) Stage(ctx context.Context, built *Image) error {
+	blobs, err := built.allBlobs(ctx)
 	if err != nil {
 		return err
 	}
-	target := Blobs(f)
-	for _, each := range parts {
-		for _, blob := range append(each.blobs, each.Descriptor) {
-			if target.Has(blob) {
-				continue
-			}
-			if _, err := target.write(blob.MediaType, func(w io.Writer) error { return built.copyBlob(ctx, blob, copyTo(w)) }); err != nil {
-				return err
-			}
+	var copies errgroup.Group
+	copies.SetLimit(parallelCopies)
+	for _, blob := range blobs {
+		if blob.Digest != built.Descriptor.Digest {
+			copies.Go(func() error { return d.ensure(ctx, built, blob) })
 		}
+	}
+	if err := copies.Wait(); err != nil {
+		return err
+	}
+	// The manifest comes last, so that it never names a blob that is not there.
+	if err := d.ensure(ctx, built, built.Descriptor); err != nil {
+		return err
 	}
 	if len(built.Referrers) == 0 {
 		return nil
 	}
-	return f.editIndex(ctx, func(index *ocispec.Index) { addReferrers(index, built.Referrers) })
+	return d.editIndex(ctx, func(index *ocispec.Index) { addReferrers(index, built.Referrers) })
 }
 
-func (f folder) Check(_ context.Context, staged digest.Digest) error {
-	if !exists(Blobs(f).Path(staged)) {
-		return notStaged(staged)
+// ensure copies a blob unless it is there with the right content.
+func (d directory) ensure(ctx context.Context, built *Image, blob ocispec.Descriptor) error {
+	if d.checker.isIntact(ctx, blob) {
+		return nil
+	}
+	_, err := d.blobs.write(blob.MediaType, func(w io.Writer) error { return built.copyBlob(ctx, blob, copyTo(w)) })
+	if err != nil {
+		return err
+	}
+	d.checker.wrote(blob.Digest)
+	return nil
+}
+
+func (d directory) describe(staged digest.Digest) (ocispec.Descriptor, error) {
+	info, err := os.Stat(d.blobs.Path(staged))
+	if err != nil {
+		return ocispec.Descriptor{}, notStaged(staged)
+	}
+	return ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: staged, Size: info.Size()}, nil
+}
+
+func (d directory) Check(ctx context.Context, staged digest.Digest) error {
+	manifest, err := d.describe(staged)
+	if err != nil {
+		return err
+	}
+	opened, err := load(ctx, d.blobs, manifest)
+	if err != nil {
+		return notIntact(staged, err)
+	}
+	for _, blob := range opened.Manifest.Layers {
+		if !d.checker.isIntact(ctx, blob) {
+			return cmp.Or(ctx.Err(), notIntact(staged, fmt.Errorf("its layer %s is corrupt", blob.Digest)))
+		}
 	}
 	return nil
 }
 
-func (f folder) Tag(ctx context.Context, staged digest.Digest, tag string) error {
-	info, err := os.Stat(Blobs(f).Path(staged))
+func (d directory) Tag(ctx context.Context, staged digest.Digest, tag string) error {
+	manifest, err := d.describe(staged)
 	if err != nil {
-		return notStaged(staged)
+		return err
 	}
-	return f.editIndex(ctx, func(index *ocispec.Index) {
-		addTag(index, ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: staged, Size: info.Size()}, tag)
-	})
+	return d.editIndex(ctx, func(index *ocispec.Index) { addTag(index, manifest, tag) })
 }
 
-func (f folder) Commit(context.Context) error { return nil }
+func (d directory) Snapshot(_ context.Context, tag string) (TagSnapshot, error) {
+	index, err := readIndex(string(d.blobs))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return TagSnapshot{}, err
+	}
+	// Other programs write one entry for each platform.
+	entries := slices.DeleteFunc(index.Manifests, func(entry ocispec.Descriptor) bool { return tagOf(entry) != tag })
+	snapshot := TagSnapshot{Restore: func(ctx context.Context) error {
+		return d.editIndex(ctx, func(index *ocispec.Index) {
+			replaceEntries(index, func(entry ocispec.Descriptor) bool { return tagOf(entry) == tag }, entries...)
+		})
+	}}
+	if len(entries) > 0 {
+		snapshot.Digest = entries[0].Digest
+	}
+	return snapshot, nil
+}
 
-func (f folder) Close() {}
+func (d directory) Close() {}
 
 var layoutVersion = ocispec.ImageLayout{Version: ocispec.ImageLayoutVersion}
 
-func (f folder) editIndex(ctx context.Context, edit func(*ocispec.Index)) error {
-	dir := string(f)
+func (d directory) editIndex(ctx context.Context, edit func(*ocispec.Index)) error {
+	dir := string(d.blobs)
 	// BuildKit's exporter locks the same file.
 	unlock, err := atomicdir.Lock(ctx, filepath.Join(dir, ocispec.ImageIndexFile+".lock"))
 	if err != nil {
@@ -121,18 +182,18 @@ func (f folder) editIndex(ctx context.Context, edit func(*ocispec.Index)) error 
 
 func addTag(index *ocispec.Index, descriptor ocispec.Descriptor, tag string) {
 	descriptor.Platform, descriptor.Annotations = &Platform, map[string]string{ocispec.AnnotationRefName: tag}
-	addEntry(index, descriptor, func(d ocispec.Descriptor) bool { return tagOf(d) == tag })
+	replaceEntries(index, func(d ocispec.Descriptor) bool { return tagOf(d) == tag }, descriptor)
 }
 
 func addReferrers(index *ocispec.Index, referrers []ocispec.Descriptor) {
 	for _, referrer := range referrers {
-		addEntry(index, referrer, func(d ocispec.Descriptor) bool { return d.Digest == referrer.Digest })
+		replaceEntries(index, func(d ocispec.Descriptor) bool { return d.Digest == referrer.Digest }, referrer)
 	}
 }
 
-func addEntry(index *ocispec.Index, entry ocispec.Descriptor, replaces func(ocispec.Descriptor) bool) {
+func replaceEntries(index *ocispec.Index, isReplaced func(ocispec.Descriptor) bool, entries ...ocispec.Descriptor) {
 	index.Versioned, index.MediaType = specs.Versioned{SchemaVersion: 2}, ocispec.MediaTypeImageIndex
-	index.Manifests = append(slices.DeleteFunc(index.Manifests, replaces), entry)
+	index.Manifests = append(slices.DeleteFunc(index.Manifests, isReplaced), entries...)
 	slices.SortStableFunc(index.Manifests, func(a, b ocispec.Descriptor) int { return strings.Compare(tagOf(a), tagOf(b)) })
 }
 

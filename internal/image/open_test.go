@@ -167,7 +167,7 @@ func TestAnIndexGivesItsAMD64Image(t *testing.T) {
 	tag := func(name string, entries []ocispec.Descriptor) Reference {
 		index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: entries}
 		written := must(Blobs(dir).writeJSON(index.MediaType, index))
-		check(t, folder(dir).editIndex(t.Context(), func(top *ocispec.Index) { addTag(top, written, name) }))
+		check(t, newDirectory(dir, Verification{}).editIndex(t.Context(), func(top *ocispec.Index) { addTag(top, written, name) }))
 		return Reference{OCIFolder, dir, name}
 	}
 	expectContent(t, tag("all", entries), "linux/amd64")

@@ -96,7 +96,7 @@ func (p Packer) pack(ctx context.Context, from *Image, form Form, file *os.File)
 		defer os.RemoveAll(dir)
 		local := *from
 		local.Referrers = nil
-		if err := folder(dir).Stage(ctx, &local); err != nil {
+		if err := newDirectory(dir, Verification{}).Stage(ctx, &local); err != nil {
 			return from.reference.blame(err)
 		}
 		local.blobs, from = Blobs(dir), &local

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -29,13 +29,15 @@ type Repository struct {
 	// pusher sends a blob once, however many cells have it, and not at all if it is there.
 	pusher *remote.Pusher
 	puller *remote.Puller
-	// present holds the digests of the blobs that Find has seen there.
-	present sync.Map
+	// thorough makes verifyBlob download every blob. verified holds the digests of those that it has passed.
+	thorough bool
+	verified sync.Map
 }
 
-func openRepository(ctx context.Context, location string) (_ Destination, err error) {
+func openRepository(ctx context.Context, location string, verification Verification) (_ Destination, err error) {
 	// The library retries some faults and not others, so all is left to retry below.
 	r := &Repository{options: registryOptions(ctx, remote.WithRetryBackoff(remote.Backoff{Steps: 1}))}
+	r.thorough = verification.Thorough
 	if r.name, err = name.NewRepository(location, nameOptions(ctx)...); err != nil {
 		return nil, err
 	}
@@ -68,8 +70,8 @@ func (b bound) RoundTrip(request *http.Request) (*http.Response, error) {
 // get returns nil if the repository has nothing by a tag or digest.
 func (r *Repository) get(ctx context.Context, reference name.Reference) (found *remote.Descriptor, err error) {
 	err = r.retry(ctx, func() (err error) {
-		answer := new(transport.Error)
-		if found, err = r.puller.Get(ctx, reference); errors.As(err, &answer) && answer.StatusCode == http.StatusNotFound {
+		found, err = r.puller.Get(ctx, reference)
+		if isNotFound(err) {
 			return nil
 		}
 		return err
@@ -77,7 +79,7 @@ func (r *Repository) get(ctx context.Context, reference name.Reference) (found *
 	return found, err
 }
 
-// Stage also tags the image by its input hash, last, so that Find sees only whole images.
+// Stage also gives the image its cache tags, last, so that Find sees only whole images.
 func (r *Repository) Stage(ctx context.Context, built *Image) error {
 	if source, isRemote := built.blobs.(repository); isRemote && source.image.Context().Name() == r.name.Name() {
 		return nil
@@ -91,16 +93,15 @@ func (r *Repository) Stage(ctx context.Context, built *Image) error {
 			return err
 		}
 	}
-	if hash := digest.Digest(built.Manifest.Annotations[InputHashLabel]); hash.Validate() == nil {
-		return r.Tag(ctx, built.Descriptor.Digest, inputTag(hash))
+	inputHash := digest.Digest(built.Manifest.Annotations[InputHashLabel])
+	if inputHash.Validate() != nil {
+		return nil
 	}
-	return nil
+	if err := r.Tag(ctx, built.Descriptor.Digest, inputTag(inputHash)); err != nil {
+		return err
+	}
+	return r.Tag(ctx, built.Descriptor.Digest, programTag(inputHash))
 }
-
-// InputHashLabel is the label and annotation that holds the hash of all that an image was made from.
-const InputHashLabel = "stackbuild.input-hash"
-
-func inputTag(hash digest.Digest) string { return "input-" + hash.Encoded() }
 
 func (r *Repository) push(ctx context.Context, built *Image, each part) error {
 	// Not a group with a context: other cells may be waiting for the same blobs.
@@ -137,17 +138,21 @@ func (r *Repository) put(ctx context.Context, reference name.Reference, manifest
 }
 
 func (r *Repository) upload(ctx context.Context, built *Image, blob ocispec.Descriptor) error {
-	content, err := partial.CompressedToLayer(outgoing{blob, func() (io.ReadCloser, error) { return built.blobs.open(ctx, blob) }})
+	content, err := partial.CompressedToLayer(outgoing{blob, func() (io.ReadCloser, error) {
+		opened, err := built.blobs.open(ctx, blob)
+		if err != nil {
+			return nil, err
+		}
+		return verifyingReader{ReadCloser: opened, digest: blob.Digest, verifier: blob.Digest.Verifier()}, nil
+	}})
 	if err != nil {
 		return err
 	}
-	if err = r.retry(ctx, func() error { return r.pusher.Upload(ctx, r.name, content) }); err != nil && ctx.Err() == nil {
-		// The registry may be right to refuse it.
-		if wrong := built.copyBlob(ctx, blob, copyTo(io.Discard)); errors.Is(wrong, errWrongDigest) {
-			return wrong
-		}
+	err = r.retry(ctx, func() error { return r.pusher.Upload(ctx, r.name, content) })
+	if err != nil {
+		return built.discardIfWrong(blob, err)
 	}
-	return err
+	return r.verifyBlob(ctx, blob)
 }
 
 // An outgoing blob is opened only if the registry lacks it.
@@ -182,18 +187,52 @@ func (r *Repository) stagedManifest(ctx context.Context, staged digest.Digest) (
 	return manifest, err
 }
 
-// Check asks for the manifest.
+// Check asks for the manifest, and after each of its blobs.
 func (r *Repository) Check(ctx context.Context, staged digest.Digest) error {
-	_, err := r.stagedManifest(ctx, staged)
-	return err
+	top, err := r.stagedManifest(ctx, staged)
+	if err != nil {
+		return err
+	}
+	var manifest ocispec.Manifest
+	if err := decodeJSON(bytes.NewReader(top.Manifest), "its manifest", &manifest); err != nil {
+		return notIntact(staged, err)
+	}
+	for _, blob := range append(manifest.Layers, manifest.Config) {
+		err := r.verifyBlob(ctx, blob)
+		if errors.Is(err, errBlobMissing) {
+			return notIntact(staged, err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func notStaged(staged digest.Digest) error {
-	return fmt.Errorf("the image %s is not there; build its cell again, to this target", staged)
+// Snapshot keeps the tag's manifest. Its Restore fails for a new tag at a registry that cannot delete tags.
+func (r *Repository) Snapshot(ctx context.Context, tag string) (TagSnapshot, error) {
+	reference := r.name.Tag(tag)
+	old, err := r.get(ctx, reference)
+	if err != nil {
+		return TagSnapshot{}, err
+	}
+	if old == nil {
+		return TagSnapshot{Restore: func(ctx context.Context) error { return r.deleteTag(ctx, reference) }}, nil
+	}
+	return TagSnapshot{
+		Digest:  digest.Digest(old.Digest.String()),
+		Restore: func(ctx context.Context) error { return r.put(ctx, reference, old) },
+	}, nil
 }
 
-// Commit has nothing left to do.
-func (r *Repository) Commit(context.Context) error { return nil }
+// deleteTag never deletes by digest, which would take the image's other tags with it.
+func (r *Repository) deleteTag(ctx context.Context, tag name.Tag) error {
+	_, err := withRetries(ctx, func() error { return r.pusher.Delete(ctx, tag) })
+	if err != nil {
+		return fmt.Errorf("the registry did not delete the tag: %w", err)
+	}
+	return nil
+}
 
 // Close has nothing to free.
 func (r *Repository) Close() {}

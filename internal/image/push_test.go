@@ -157,7 +157,7 @@ func TestWhatIsPublishedIsFoundAndNotSentAgain(t *testing.T) {
 	check(t, built.Publish(t.Context(), to))
 	sent := r.uploads
 	check(t, built.Publish(t.Context(), to.WithTag("again")))
-	destination, err := OpenDestination(t.Context(), to)
+	destination, err := OpenDestination(t.Context(), to, Verification{})
 	check(t, err)
 	absent, err := destination.(*Repository).Find(t.Context(), digest.FromString("b"))
 	check(t, err)
@@ -176,27 +176,38 @@ func TestWhatIsPublishedIsFoundAndNotSentAgain(t *testing.T) {
 		expectFile(t, text, "a")
 	}
 	r.fault = answering(404, 1, http.MethodHead)
-	if found, err := must(OpenDestination(t.Context(), to)).(*Repository).Find(t.Context(), digest.FromString("a")); found != nil || err != nil {
+	if found, err := must(OpenDestination(t.Context(), to, Verification{})).(*Repository).Find(t.Context(), digest.FromString("a")); found != nil || err != nil {
 		t.Errorf("with a layer gone: %v, %v", found, err)
 	}
 }
 
-func TestAnArchiveHoldsEveryTagAndReplacesOnlyAnArchive(t *testing.T) {
-	t.Chdir(t.TempDir())
-	for _, target := range []Reference{{OCIArchive, "a.tar", ""}, {DockerArchive, "a.tar", "ml"}} {
-		destination, err := OpenDestination(t.Context(), target)
-		check(t, err)
-		for _, content := range []string{"one", "two"} {
-			built := attested(t, content)
-			check(t, errors.Join(destination.Stage(t.Context(), built), destination.Tag(t.Context(), built.Descriptor.Digest, target.WithTag(content).Tag)))
+func TestOnlyThisProgramsImageIsFound(t *testing.T) {
+	r := newFaultyRegistry(t)
+	to, built, hash := r.logIn(t, password), attested(t, "a"), digest.FromString("a")
+	other := attested(t, "b")
+	check(t, other.Publish(t.Context(), to))
+	repository := must(OpenDestination(t.Context(), to, Verification{})).(*Repository)
+	for name, tags := range map[string][]string{
+		"mistagged":                 {inputTag(hash), programTag(hash)},
+		"replaced by other code":    {inputTag(hash)},
+		"with the wrong second tag": {programTag(hash)},
+	} {
+		check(t, built.Publish(t.Context(), to))
+		if must(repository.Find(t.Context(), hash)) == nil {
+			t.Fatal("the image was not found")
 		}
-		check(t, destination.Commit(t.Context()))
-		expectFile(t, target.WithTag("one").String(), "one")
-		expectFile(t, target.WithTag("two").String(), "two")
+		for _, tag := range tags {
+			check(t, repository.Tag(t.Context(), other.Descriptor.Digest, tag))
+		}
+		if found := must(repository.Find(t.Context(), hash)); found != nil {
+			t.Errorf("an image was found that is %s", name)
+		}
 	}
-	check(t, os.WriteFile("notes.txt", []byte("mine"), 0o600))
-	if _, err := OpenDestination(t.Context(), Reference{OCIArchive, "notes.txt", ""}); err == nil {
-		t.Error("another kind of file was to be replaced")
+	// Another program leaves the right image under the input hash, but not this program's tag.
+	check(t, built.Publish(t.Context(), to))
+	check(t, repository.deleteTag(t.Context(), repository.name.Tag(programTag(hash))))
+	if found := must(repository.Find(t.Context(), hash)); found != nil {
+		t.Error("another program's image was found")
 	}
 }
 

@@ -30,8 +30,8 @@ func (p *Pipeline) findImage(ctx context.Context, key string, result *Result, pu
 			return built, cached.Findings, nil
 		}
 	}
-	published, err := publisher.find(ctx, result.InputHash)
-	if err != nil || published == nil || manifestOf(published) == nil {
+	published, err := publisher.findPublished(ctx, result)
+	if err != nil || published == nil {
 		return nil, nil, err
 	}
 	return published, manifestOf(published).Warnings, nil

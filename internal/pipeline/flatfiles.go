@@ -17,7 +17,13 @@ import (
 // flatFiles are the SIF files, squashfs files and wheels of one run. Each is written whole, and gets its name as a tag would.
 type flatFiles struct {
 	mutex  sync.Mutex
-	staged map[image.Reference][]*atomicfile.File
+	staged map[image.Reference][]stagedFile
+}
+
+// A stagedFile is whole, and has a hidden name until it is committed as target.
+type stagedFile struct {
+	*atomicfile.File
+	target string
 }
 
 // flatTemplate names the files in a folder after their cells.
@@ -59,7 +65,7 @@ func (f *flatFiles) stage(ctx context.Context, built *image.Image, to image.Refe
 	return nil
 }
 
-func pack(ctx context.Context, packer image.Packer, built *image.Image, to image.Reference) ([]*atomicfile.File, error) {
+func pack(ctx context.Context, packer image.Packer, built *image.Image, to image.Reference) ([]stagedFile, error) {
 	if to.Form == image.Wheels {
 		return packWheels(ctx, built, to, packer.Scratch)
 	}
@@ -67,16 +73,16 @@ func pack(ctx context.Context, packer image.Packer, built *image.Image, to image
 	if err != nil {
 		return nil, err
 	}
-	return []*atomicfile.File{file}, nil
+	return []stagedFile{{File: file, target: to.Location}}, nil
 }
 
-func discard(files []*atomicfile.File) {
+func discard(files []stagedFile) {
 	for _, file := range files {
 		file.Discard()
 	}
 }
 
-func (f *flatFiles) find(to image.Reference) ([]*atomicfile.File, error) {
+func (f *flatFiles) find(to image.Reference) ([]stagedFile, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if f.staged[to] == nil {

@@ -19,7 +19,7 @@ import (
 
 func buildable(names ...string) (cells []Cell) {
 	for _, name := range names {
-		cells = append(cells, Cell{Cell: plan.Cell{Declared: stack.Cell{Name: name}, Build: &plan.Build{}}})
+		cells = append(cells, Cell{Cell: plan.Cell{Declared: stack.Cell{Name: name, Settings: &stack.Settings{}}, Build: &plan.Build{}}})
 	}
 	return cells
 }

@@ -15,7 +15,8 @@ type HeldTag struct {
 	Digest digest.Digest
 }
 
-// MoveHeldTags publishes what other runs staged. It looks for every image before it moves the first tag.
+// MoveHeldTags publishes what other runs staged. It checks every image before it moves the first tag.
+// If it fails after that, the error is a *PublishError.
 func MoveHeldTags(ctx context.Context, held []HeldTag) error {
 	var publishing Publishing
 	for _, tag := range held {
@@ -23,18 +24,23 @@ func MoveHeldTags(ctx context.Context, held []HeldTag) error {
 	}
 	publisher, err := NewPublisher(ctx, publishing)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; no tag was moved", err)
 	}
 	defer publisher.Close()
+
+	checked := map[HeldTag]bool{}
 	for _, tag := range held {
+		staged := HeldTag{To: placeOf(tag.To), Digest: tag.Digest}
+		if checked[staged] {
+			continue
+		}
 		if err := publisher.checkStaged(ctx, tag.To, tag.Digest); err != nil {
-			return err
+			return fmt.Errorf("%s: %w; no tag was moved", tag.To, err)
 		}
+		checked[staged] = true
 	}
-	for _, tag := range held {
-		if err := publisher.tag(ctx, tag.To, tag.Digest); err != nil {
-			return fmt.Errorf("%w; some tags may have moved, so run this again to move the rest", err)
-		}
+	if failure := publisher.publishAll(ctx, held); failure != nil {
+		return failure
 	}
 	return nil
 }
@@ -44,8 +50,5 @@ func (p *Publisher) checkStaged(ctx context.Context, at image.Reference, staged 
 		_, err := p.files.find(at)
 		return err
 	}
-	if err := p.destinations[placeOf(at)].Check(ctx, staged); err != nil {
-		return fmt.Errorf("%s: %w; no tag was moved", at, err)
-	}
-	return nil
+	return p.destinations[placeOf(at)].Check(ctx, staged)
 }

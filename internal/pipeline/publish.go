@@ -9,7 +9,6 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"stackbuild/internal/atomicfile"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
 	"stackbuild/internal/tags"
@@ -35,6 +34,8 @@ type Publishing struct {
 	AllOrNone bool
 	// Offline forbids downloading the program that writes SIF and squashfs files.
 	Offline bool
+	// Verification says how the blobs that the targets already have are checked.
+	Verification image.Verification
 }
 
 // A Publisher serves one run. Close it.
@@ -55,7 +56,7 @@ func placeOf(reference image.Reference) image.Reference {
 
 // NewPublisher finds out whether every target can be written.
 func NewPublisher(ctx context.Context, publishing Publishing) (*Publisher, error) {
-	p := &Publisher{publishing, map[image.Reference]image.Destination{}, flatFiles{staged: map[image.Reference][]*atomicfile.File{}}}
+	p := &Publisher{publishing, map[image.Reference]image.Destination{}, flatFiles{staged: map[image.Reference][]stagedFile{}}}
 	for _, target := range p.Targets {
 		if p.destinations[placeOf(target)] != nil {
 			continue
@@ -80,7 +81,7 @@ func (p *Publisher) open(ctx context.Context, target image.Reference) error {
 		_, err := flatTemplate(target)
 		return err
 	}
-	destination, err := image.OpenDestination(ctx, target)
+	destination, err := image.OpenDestination(ctx, target, p.Verification)
 	if err == nil {
 		p.destinations[placeOf(target)] = destination
 	}
@@ -173,20 +174,6 @@ func claimFile(owners map[image.Reference]string, file image.Reference, owner Ce
 	return image.CheckFlatTarget(file)
 }
 
-// find looks in the registries for an image with an input hash. Only a build can make the referrers that one lacks.
-func (p *Publisher) find(ctx context.Context, inputHash digest.Digest) (*image.Image, error) {
-	for _, target := range p.Targets {
-		if repository, isRegistry := p.destinations[placeOf(target)].(*image.Repository); isRegistry {
-			if found, err := repository.Find(ctx, inputHash); err != nil {
-				return nil, fmt.Errorf("look for the image in %s: %w", placeOf(target), err)
-			} else if found != nil && (len(found.Referrers) > 0 || p.Attest == AttestNone) {
-				return found, nil
-			}
-		}
-	}
-	return nil, nil
-}
-
 // publish moves no tag until the image is at every target.
 func (p *Publisher) publish(ctx context.Context, built *image.Image, result *Result) error {
 	for at, target := range p.Targets {
@@ -217,16 +204,12 @@ func (p *Publisher) publish(ctx context.Context, built *image.Image, result *Res
 	if p.AllOrNone {
 		return nil
 	}
-	return p.moveTags(ctx, result, func(image.Reference) bool { return true })
-}
-
-func (p *Publisher) moveTags(ctx context.Context, result *Result, chosen func(image.Reference) bool) error {
-	for at := slices.IndexFunc(result.Pending, chosen); at >= 0; at = slices.IndexFunc(result.Pending, chosen) {
-		if err := p.tag(ctx, result.Pending[at], result.Digest); err != nil {
+	for len(result.Pending) > 0 {
+		if err := p.tag(ctx, result.Pending[0], result.Digest); err != nil {
 			return err
 		}
-		result.Published = append(result.Published, result.Pending[at])
-		result.Pending = slices.Delete(result.Pending, at, at+1)
+		result.Published = append(result.Published, result.Pending[0])
+		result.Pending = result.Pending[1:]
 	}
 	return nil
 }
@@ -244,32 +227,71 @@ func (p *Publisher) tag(ctx context.Context, to image.Reference, staged digest.D
 	return nil
 }
 
-// Finish writes the archives, and moves the tags that were held back if release is set and every cell has passed.
+// Finish writes the archives. Under all-or-none it does that, and moves the tags, only if release is set and every cell passed.
 func (p *Publisher) Finish(ctx context.Context, results []Result, release bool) {
-	moveHeld := func(chosen func(image.Reference) bool) {
-		if !p.AllOrNone || !release || slices.ContainsFunc(results, func(result Result) bool { return result.Build != nil && !result.Passed() }) {
-			return
-		}
-		for i := range results {
-			if err := p.moveTags(ctx, &results[i], chosen); err != nil {
-				results[i].Status, results[i].Err = Failed, fmt.Errorf("%w; some tags may have moved, so build again to move the rest", err)
-				return
-			}
-		}
+	if !p.AllOrNone {
+		p.commitArchives(ctx, results)
+		return
 	}
-	// Archives first, as writing one is where the copying, and so the failing, is still to come.
-	moveHeld(image.Reference.IsArchive)
-	p.commit(ctx, results)
-	moveHeld(func(image.Reference) bool { return true })
+	anyFailed := slices.ContainsFunc(results, func(result Result) bool { return result.Build != nil && !result.Passed() })
+	if release && !anyFailed {
+		p.releaseHeld(ctx, results)
+	}
 }
 
-func (p *Publisher) commit(ctx context.Context, results []Result) {
-	for place, destination := range p.destinations {
-		err := destination.Commit(ctx)
-		for i, result := range results {
-			if kept := slices.DeleteFunc(slices.Clone(result.Published), func(tag image.Reference) bool { return placeOf(tag) == place }); err != nil && len(kept) < len(result.Published) {
-				results[i].Status, results[i].Published, results[i].Err = Failed, kept, fmt.Errorf("publish to %s: %w", place, err)
+func (p *Publisher) releaseHeld(ctx context.Context, results []Result) {
+	var held []HeldTag
+	for _, result := range results {
+		for _, to := range result.Pending {
+			held = append(held, HeldTag{To: to, Digest: result.Digest})
+		}
+	}
+	failure := p.publishAll(ctx, held)
+	for i := range results {
+		result := &results[i]
+		pending := result.Pending
+		result.Pending = nil
+		for _, to := range pending {
+			tag := HeldTag{To: to, Digest: result.Digest}
+			if failure == nil || slices.Contains(failure.Moved, tag) {
+				result.Published = append(result.Published, to)
+			} else {
+				result.Pending = append(result.Pending, to)
+			}
+			if failure != nil && slices.Contains(failure.Failed, tag) {
+				result.Status, result.Err = Failed, failure
 			}
 		}
 	}
+}
+
+// commitArchives fails the cells whose archive could not be written.
+func (p *Publisher) commitArchives(ctx context.Context, results []Result) {
+	for place, destination := range p.destinations {
+		archive, isArchive := destination.(*image.Archive)
+		if !isArchive {
+			continue
+		}
+		err := archive.Commit(ctx)
+		if err == nil {
+			continue
+		}
+		isInArchive := func(tag image.Reference) bool { return placeOf(tag) == place }
+		for i := range results {
+			result := &results[i]
+			if slices.ContainsFunc(result.Published, isInArchive) {
+				result.Published = slices.DeleteFunc(result.Published, isInArchive)
+				result.Status, result.Err = Failed, fmt.Errorf("publish to %s: %w", place, err)
+			}
+		}
+	}
+}
+
+// UsesDate reports whether any tag or file name has the field {date}.
+func (p Publishing) UsesDate() bool {
+	inTag := slices.ContainsFunc(p.Templates, func(template tags.Template) bool { return tags.Path(template).HasField("date") })
+	inPath := slices.ContainsFunc(p.Targets, func(target image.Reference) bool {
+		return target.IsFlat() && tags.Path(target.Location).HasField("date")
+	})
+	return inTag || inPath
 }

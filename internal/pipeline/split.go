@@ -84,16 +84,20 @@ func Split(cells []Cell, shards int) [][]Cell {
 	return split
 }
 
-// MatrixHash is equal for shards that split the same cells with the same pins.
-func MatrixHash(cells []Cell) digest.Digest {
+// MatrixHash is equal for shards that split the same cells, built from the same inputs.
+// Those include the content of copied files, test scripts and extension directories, and the values of variables.
+func MatrixHash(cells []Cell) (digest.Digest, error) {
 	digester := digest.SHA256.Digester()
 	for _, cell := range cells {
-		fmt.Fprintf(digester.Hash(), "%q\n", cell.Declared.HCL())
-		for _, name := range slices.Sorted(maps.Keys(cell.Inputs)) {
-			for _, file := range cell.Inputs[name].All() {
-				fmt.Fprintln(digester.Hash(), file.SHA256)
-			}
+		if cell.Build == nil {
+			fmt.Fprintf(digester.Hash(), "%q refused %q\n", cell.Declared.Name, cell.Declared.HCL())
+			continue
 		}
+		origin, err := originOf(cell, cell.Recipe())
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(digester.Hash(), "%q %s\n", cell.Declared.Name, origin.inputHash)
 	}
-	return digester.Digest()
+	return digester.Digest(), nil
 }

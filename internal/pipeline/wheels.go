@@ -40,13 +40,14 @@ func claimWheels(owners map[image.Reference]string, folder image.Reference, cell
 }
 
 // packWheels writes a wheel for each package that was compiled, and the manifest beside them.
-func packWheels(ctx context.Context, built *image.Image, to image.Reference, scratch string) (files []*atomicfile.File, err error) {
+func packWheels(ctx context.Context, built *image.Image, to image.Reference, scratch string) (files []stagedFile, err error) {
 	write := func(name string, fill func(io.Writer) error) error {
-		file, err := atomicfile.Create(filepath.Join(to.Location, name))
+		target := filepath.Join(to.Location, name)
+		file, err := atomicfile.Create(target)
 		if err != nil {
 			return err
 		}
-		files = append(files, file)
+		files = append(files, stagedFile{File: file, target: target})
 		return fill(file)
 	}
 	if err := os.MkdirAll(to.Location, 0o777); err != nil {

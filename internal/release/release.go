@@ -3,6 +3,7 @@ package release
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"debug/elf"
 	"encoding/hex"
 	"sync"
@@ -26,3 +27,10 @@ var BuildID = sync.OnceValue(func() string {
 	}
 	return rand.Text()
 })
+
+// ProgramID is a short form of BuildID, for tags and reports. Compiling the same source again gives the same one,
+// if the Go release and its settings are the same, and either the directory is too or -trimpath is given.
+func ProgramID() string {
+	sum := sha256.Sum256([]byte(BuildID()))
+	return hex.EncodeToString(sum[:8])
+}

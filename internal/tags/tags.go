@@ -23,7 +23,10 @@ type Template string
 // Default names an image after its cell.
 const Default Template = "{cell}"
 
-const dateLayout = "20060102"
+const (
+	dateLayout    = "20060102"
+	epochVariable = "SOURCE_DATE_EPOCH"
+)
 
 var field = regexp.MustCompile(`\{+ *\.?([^{} ]*) *\}+`)
 
@@ -102,9 +105,12 @@ func (t Template) For(cell plan.Cell, date time.Time) (string, error) {
 	return tag, nil
 }
 
+// DateIsFixed reports whether Date comes from $SOURCE_DATE_EPOCH.
+func DateIsFixed() bool { return os.Getenv(epochVariable) != "" }
+
 // Date returns now, or $SOURCE_DATE_EPOCH, with which shards that start on two sides of midnight can agree.
 func Date() (time.Time, error) {
-	text := os.Getenv("SOURCE_DATE_EPOCH")
+	text := os.Getenv(epochVariable)
 	if text == "" {
 		return time.Now(), nil
 	}

@@ -1,0 +1,69 @@
+package image
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+
+	"stackbuild/internal/atomicfile"
+)
+
+// A FileBackup can bring back a file after another has been renamed over it. Close it.
+// It only holds the file open, so it takes no time and leaves nothing behind.
+type FileBackup struct {
+	path string
+	// old is nil if there was no file.
+	old *os.File
+}
+
+// BackUpFile records what is at a path now, which may be nothing.
+func BackUpFile(path string) (*FileBackup, error) {
+	old, _, err := openRegular(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return &FileBackup{path: path, old: old}, nil
+}
+
+// isCurrent reports whether the path still holds what it held at first.
+func (b *FileBackup) isCurrent() bool {
+	now, err := os.Stat(b.path)
+	if b.old == nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	before, oldErr := b.old.Stat()
+	return err == nil && oldErr == nil && os.SameFile(before, now)
+}
+
+// Restore puts the old file back, or removes the new one if there was none.
+func (b *FileBackup) Restore() error {
+	if b.isCurrent() {
+		return nil
+	}
+	if b.old == nil {
+		return os.Remove(b.path)
+	}
+	info, err := b.old.Stat()
+	if err != nil {
+		return err
+	}
+	restored, err := atomicfile.Create(b.path)
+	if err != nil {
+		return err
+	}
+	defer restored.Discard()
+	if _, err := io.Copy(restored, b.old); err != nil {
+		return err
+	}
+	// Some filesystems have no modes.
+	_ = restored.Chmod(info.Mode().Perm())
+	return restored.Commit()
+}
+
+// Close lets go of the old file.
+func (b *FileBackup) Close() {
+	if b.old != nil {
+		b.old.Close()
+	}
+}
