@@ -13,6 +13,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
+	"stackbuild/internal/image"
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
 )
@@ -73,6 +74,9 @@ func testMatrix(t *testing.T, m machine, digest string) {
 	m.start(t, "report", "shards/1", "--publish").expect(fault.ExitNo)
 	build(empty, 0, m.sibling(t, "other", `labels = { night = "last" }`), good, "--shard", "2/2", "--report", "stale")
 	m.start(t, "report", "shards/1", "stale", "--publish").expect(fault.ExitUsage, "different stacks or locks")
+	build(empty.with("SOURCE_DATE_EPOCH=1699900000"), 0, other, good, "--shard", "2/2", "--publish", "all-or-none", "--report", "stale")
+	m.start(t, "report", "shards/1", "stale", "--publish").expect(fault.ExitNo, "different nights")
+	m.start(t, "inspect", to+tag).expect(fault.ExitUsage)
 	m.start(t, "report", "shards", "--publish").expect(0)
 	m.start(t, "inspect", to+tag).expect(0, "mxnet 2.0.0b1")
 	cell := build(empty, 0, good, "--to", "oci-archive:copy.tar", "--attest", "all").cell()
@@ -81,10 +85,27 @@ func testMatrix(t *testing.T, m machine, digest string) {
 		t.Error("the archive lacks the SBOM or the provenance")
 	}
 
+	testCorruptOutput(t, m, good)
+
 	sleeping := m.siblingThatRuns(t, "sleeping", "import time; time.sleep(3600)")
 	build(m, fault.ExitNo, sleeping, "--timeout", "5s").expect(fault.ExitNo, "the 5s that --timeout allows")
 	_, statuses = build(m, fault.ExitNo, broken, sleeping, "--jobs", "2", "--fail-fast").built()
 	expectEqual(t, statuses, []pipeline.Status{pipeline.Failed, pipeline.Skipped})
 	m.expectNoLeftovers(t)
 	check(t, os.Remove(filepath.Join(m.dir, "copy.tar")))
+}
+
+// testCorruptOutput overwrites part of a published layer, and builds again.
+func testCorruptOutput(t *testing.T, m machine, file string) {
+	dir := t.TempDir()
+	m.build(t, file, "--locked", "--to", "oci:"+dir)
+	published := must(image.Open(t.Context(), image.Reference{Form: image.OCIFolder, Location: dir}, ""))
+	blob := published.Manifest.Layers[0]
+	path := image.Blobs(dir).Path(blob.Digest)
+	stored := must(os.OpenFile(path, os.O_WRONLY, 0))
+	must(stored.WriteAt(make([]byte, 4096), blob.Size/2))
+	check(t, stored.Close())
+
+	expectEqual(t, m.build(t, file, "--locked", "--to", "oci:"+dir).Status, pipeline.Cached)
+	expectEqual(t, blob.Digest.Algorithm().FromBytes(must(os.ReadFile(path))), blob.Digest)
 }

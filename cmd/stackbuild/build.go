@@ -13,6 +13,8 @@ import (
 	"stackbuild/internal/nightly"
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
+	"stackbuild/internal/store"
+	"stackbuild/internal/tags"
 )
 
 func (a *app) buildCommand() *cobra.Command {
@@ -44,7 +46,10 @@ func (a *app) build(ctx context.Context, paths []string, flags buildFlags) error
 		a.options.Offline, a.options.Locked = true, true
 	}
 	publishing, shard, err := flags.parse(&a.options, a.access)
-	run := nightly.Run{Started: time.Now(), Shard: shard, AllOrNone: publishing.AllOrNone}
+	run := nightly.Run{Started: time.Now(), Shard: shard, AllOrNone: publishing.AllOrNone, ID: flags.runID}
+	if publishing.UsesDate() || tags.DateIsFixed() {
+		run.Date = publishing.Date.UTC().Format(time.DateOnly)
+	}
 	record := func(fault error) error {
 		if run.Fault = fault; flags.report == "" {
 			return nil
@@ -59,6 +64,11 @@ func (a *app) build(ctx context.Context, paths []string, flags buildFlags) error
 	err = cmp.Or(ctx.Err(), err)
 	unreported := record(cmp.Or(err, refusal))
 	if err != nil {
+		for _, result := range run.Results {
+			if a.noteLeftovers(ctx, result.Err) {
+				break
+			}
+		}
 		return err
 	}
 	outcome := report.Built(run.Results)
@@ -70,6 +80,11 @@ func (a *app) build(ctx context.Context, paths []string, flags buildFlags) error
 
 // buildMatrix fills in a run. refusal is set if a stack has no cell left.
 func (a *app) buildMatrix(ctx context.Context, paths []string, flags buildFlags, publishing pipeline.Publishing, run *nightly.Run) (locks []report.Lock, refusal, err error) {
+	home, err := store.OpenHome()
+	if err != nil {
+		return nil, nil, err
+	}
+	publishing.Verification.Cache = home
 	publisher, err := pipeline.NewPublisher(ctx, publishing)
 	if err != nil {
 		return nil, nil, err
@@ -102,7 +117,15 @@ func (a *app) buildMatrix(ctx context.Context, paths []string, flags buildFlags,
 		if err != nil {
 			return err
 		}
-		if refusal, run.Cells, run.Matrix = a.judge(cells), len(cells), pipeline.MatrixHash(cells); run.Shard.Count > 0 {
+		if flags.report != "" {
+			run.Matrix, err = pipeline.MatrixHash(cells)
+			if err != nil {
+				return err
+			}
+		}
+		refusal = a.judge(cells)
+		run.Cells = len(cells)
+		if run.Shard.Count > 0 {
 			cells = pipeline.Split(cells, run.Shard.Count)[run.Shard.Index-1]
 		}
 		run.Results = p.Build(ctx, cells, publisher)
@@ -111,6 +134,19 @@ func (a *app) buildMatrix(ctx context.Context, paths []string, flags buildFlags,
 		return nil
 	})
 	return locks, refusal, err
+}
+
+// noteLeftovers lists the tags that an interrupted publish left moved, since only the interrupt itself is shown as an error.
+// It reports whether there were any.
+func (a *app) noteLeftovers(ctx context.Context, err error) bool {
+	var failure *pipeline.PublishError
+	if ctx.Err() == nil || !errors.As(err, &failure) {
+		return false
+	}
+	for _, leftover := range failure.Leftovers {
+		a.stderr.Note(leftover)
+	}
+	return len(failure.Leftovers) > 0
 }
 
 // failuresOf tells once a fault that several cells met.

@@ -19,6 +19,7 @@ import (
 type buildFlags struct {
 	to, tags, cacheFrom, cacheTo           []string
 	publish, attest, shard, report, bundle string
+	runID                                  string
 	devel, timings                         bool
 }
 
@@ -30,7 +31,7 @@ const (
 
 func (f *buildFlags) addTo(command *cobra.Command, options *pipeline.Options) {
 	flags := command.Flags()
-	flags.BoolVar(&options.NoCache, "no-cache", false, "make every layer and run every step again")
+	flags.BoolVar(&options.NoCache, "no-cache", false, "make every layer and run every step again, and hash every blob at the targets")
 	flags.BoolVar(&f.devel, "devel", false, "also make a -devel image of each cell, with the toolchain set up")
 	flags.BoolVar(&f.timings, "timings", false, "say where the time went, and what missed the cache and why")
 	flags.StringVar(&f.bundle, "bundle", "", "take every input from this `file`; with no stack file, build the cells in it")
@@ -38,6 +39,7 @@ func (f *buildFlags) addTo(command *cobra.Command, options *pipeline.Options) {
 	flags.BoolVar(&options.FailFast, "fail-fast", false, "stop at the first cell that fails")
 	flags.DurationVar(&options.Timeout, "timeout", 0, "fail a cell that takes longer than this, such as 45m")
 	flags.StringVar(&f.shard, "shard", "", "build only one part of the matrix, as `I/N`, counting from 1")
+	flags.StringVar(&f.runID, "run-id", "", "record this `ID` in the report, so that only shards with the same one are published together")
 	flags.StringArrayVar(&f.to, "to", []string{"oci:images"}, "publish to this `target`: oci:DIR, oci-archive:FILE, docker-archive:FILE, docker://HOST/NAME, containerd:NAME, sif:FILE, squashfs:FILE or wheels:DIR (repeatable)")
 	flags.StringArrayVar(&f.tags, "tag", nil, "tag each image by a `template` of {cell}, {stack}, {date} and the axes (repeatable; default {cell})")
 	flags.StringVar(&f.publish, "publish", publishEach, "`when` tags move: each, or all-or-none")
@@ -53,6 +55,7 @@ func (f *buildFlags) parse(options *pipeline.Options, access image.Access) (publ
 	}
 	publishing, publishingErr := f.publishing()
 	publishing.Offline = options.Offline
+	publishing.Verification.Thorough = options.NoCache
 	shard, shardErr := parseShard(f.shard)
 	options.Caches, err = buildkit.ParseCaches(f.cacheFrom, f.cacheTo, access.PlainHTTP)
 	if err = cmp.Or(publishingErr, shardErr, err); err != nil || shard.Count == 0 {
@@ -63,7 +66,8 @@ func (f *buildFlags) parse(options *pipeline.Options, access image.Access) (publ
 	case f.report == "":
 		err = fault.Usage("a shard's tags are moved by `stackbuild report --publish`, so all-or-none needs --report")
 	case slices.ContainsFunc(publishing.Targets, image.Reference.IsArchive) || slices.ContainsFunc(publishing.Targets, image.Reference.IsFlat):
-		err = fault.Usage("one run writes a whole archive, SIF file, squashfs or set of wheels, so shards cannot publish to one all-or-none; use a registry or a folder")
+		err = fault.Usage("an archive, SIF file, squashfs or set of wheels cannot hold an image back for " +
+			"`stackbuild report --publish`, so shards cannot publish to one all-or-none; use a registry or a directory")
 	}
 	return publishing, shard, err
 }

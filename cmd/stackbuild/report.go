@@ -24,11 +24,16 @@ func (a *app) reportCommand() *cobra.Command {
 		},
 		RunE: func(command *cobra.Command, dirs []string) error {
 			merged, err := nightly.Merge(dirs, previous)
-			if err == nil && output != "" {
-				err = nightly.CheckDir(output)
-			}
 			if err != nil {
+				if output != "" {
+					err = errors.Join(err, nightly.WriteMergeFailure(output, dirs, err))
+				}
 				return err
+			}
+			if output != "" {
+				if err := nightly.CheckDir(output); err != nil {
+					return err
+				}
 			}
 			if previous != "" {
 				merged.CompareWith(previous)
@@ -36,6 +41,7 @@ func (a *app) reportCommand() *cobra.Command {
 			failure := merged.Failure()
 			if publish {
 				failure = merged.Publish(command.Context(), pipeline.MoveHeldTags)
+				a.noteLeftovers(command.Context(), failure)
 			}
 			if output != "" {
 				err = merged.Write(output)

@@ -28,12 +28,13 @@ jobs:
     runs-on: ubuntu-24.04
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
+      started: ${{ steps.plan.outputs.started }}
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - run: go build -o stackbuild ./cmd/stackbuild
+      - run: go build -trimpath -o stackbuild ./cmd/stackbuild
       - uses: actions/upload-artifact@v6
         with:
           name: stackbuild
@@ -43,6 +44,7 @@ jobs:
         run: |
           matrix=$(./stackbuild plan "$STACKS" --locked --format github --shards 4)
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+          echo "started=$(date +%s)" >>"$GITHUB_OUTPUT"
 
   drift:
     needs: plan
@@ -78,8 +80,10 @@ jobs:
       - name: Build
         env:
           SHARD: ${{ matrix.shard }}
+          # Every shard fills in {date} alike.
+          SOURCE_DATE_EPOCH: ${{ needs.plan.outputs.started }}
         run: |
-          ./stackbuild build "$STACKS" --locked --shard "$SHARD" --timeout 90m \
+          ./stackbuild build "$STACKS" --locked --shard "$SHARD" --run-id "$GITHUB_RUN_ID" --timeout 90m \
             --to "docker://$IMAGES" --tag '{cell}' --tag '{cell}-{date}' --publish all-or-none \
             --cache-from "type=registry,ref=$IMAGES-cache" --cache-to "type=registry,ref=$IMAGES-cache,mode=max" \
             --report report

@@ -17,7 +17,7 @@ default:
 compile:
   stage: compile
   script:
-    - go build -o stackbuild ./cmd/stackbuild
+    - go build -trimpath -o stackbuild ./cmd/stackbuild
   artifacts:
     paths: [stackbuild]
 
@@ -29,8 +29,10 @@ build:
   timeout: 3h
   script:
     - apt-get update -qq && apt-get install -qqy python3-pip
+    # Every shard fills in {date} alike.
+    - export SOURCE_DATE_EPOCH="$(date -d "$CI_PIPELINE_CREATED_AT" +%s)"
     - >-
-      ./stackbuild build "$STACKS" --locked --shard "$SHARD" --timeout 90m
+      ./stackbuild build "$STACKS" --locked --shard "$SHARD" --run-id "$CI_PIPELINE_ID" --timeout 90m
       --to "docker://$IMAGES" --tag '{cell}' --tag '{cell}-{date}' --publish all-or-none
       --cache-from "type=registry,ref=$IMAGES-cache" --cache-to "type=registry,ref=$IMAGES-cache,mode=max"
       --report "shards/$CI_JOB_ID"

@@ -51,11 +51,11 @@ func (r *Report) compareWith(dir string) error {
 	if len(parts) == 0 {
 		return fmt.Errorf("there is no report in %s", dir)
 	}
-	earlier, err := join(parts)
+	previous, err := join(parts)
 	if err != nil {
 		return err
 	}
-	pinsThen, err := earlier.lock()
+	pinsThen, err := previous.lock()
 	if err != nil {
 		return err
 	}
@@ -64,17 +64,17 @@ func (r *Report) compareWith(dir string) error {
 		return err
 	}
 	unpaired := map[string]Cell{}
-	for _, cell := range earlier.Cells {
+	for _, cell := range previous.Cells {
 		unpaired[cell.Name] = cell
 	}
-	c := Comparison{earlier.Started, []string{}, []string{}, []string{}, []string{}, []string{}, []string{}}
+	c := Comparison{previous.Started, []string{}, []string{}, []string{}, []string{}, []string{}, []string{}}
 	for i, now := range r.Cells {
 		then, known := unpaired[now.Name]
 		delete(unpaired, now.Name)
 		switch {
 		case !known:
 			// It may have been in a shard that the earlier night lacks.
-			if len(earlier.Gaps) == 0 {
+			if len(previous.Gaps) == 0 {
 				c.Added = append(c.Added, now.Name)
 			}
 		case then.passed() && (now.Status == pipeline.Failed || now.State() == refused):
@@ -91,8 +91,8 @@ func (r *Report) compareWith(dir string) error {
 	if len(r.Gaps) == 0 {
 		c.Removed = append(c.Removed, slices.Sorted(maps.Keys(unpaired))...)
 	}
-	if len(earlier.Gaps) > 0 {
-		r.Notes = append(r.Notes, "the earlier night is compared only in part: "+some(earlier.Gaps))
+	if len(previous.Gaps) > 0 {
+		r.Notes = append(r.Notes, "the earlier night is compared only in part: "+some(previous.Gaps))
 	}
 	r.Previous = &c
 	return nil

@@ -3,12 +3,14 @@ package nightly
 import (
 	"bufio"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"stackbuild/internal/atomicfile"
 	"stackbuild/internal/fault"
@@ -33,6 +35,39 @@ func Write(dir string, run Run) error {
 		return err
 	}
 	return r.Write(dir)
+}
+
+// WriteMergeFailure replaces an earlier merged report in dir by one that says why the reports in inputs could not be merged,
+// so that the earlier one does not pass for tonight's. It leaves alone a build's report, and one that may be an input.
+func WriteMergeFailure(dir string, inputs []string, cause error) error {
+	old, readErr := read(dir)
+	hasMerged := readErr == nil && old.Merged
+	if !hasMerged || isAmongInputs(dir, inputs) {
+		return nil
+	}
+	now := time.Now().UTC().Truncate(time.Second)
+	return Report{
+		Schema: report.Schema, Kind: reportKind, Merged: true, Started: now, Finished: now,
+		Shards: []int{}, ShardCount: 1, Cells: []Cell{}, Pins: []json.RawMessage{},
+		Faults: []string{withoutSecrets(cause.Error())},
+	}.Write(dir)
+}
+
+func isAmongInputs(dir string, inputs []string) bool {
+	wanted, err := os.Stat(dir)
+	if err != nil {
+		return false
+	}
+	for _, input := range inputs {
+		// Even after an error, these are the reports that were read.
+		parts, _ := find(input, "")
+		for _, p := range parts {
+			if info, err := os.Stat(p.dir); err == nil && os.SameFile(info, wanted) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // CheckDir makes dir, and is an error if a report cannot go there. It is to be asked before hours of building.

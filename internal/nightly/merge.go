@@ -2,6 +2,7 @@ package nightly
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,9 +14,6 @@ import (
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
 )
-
-// oneNight is the longest that the starts of shards lie apart without remark.
-const oneNight = 12 * time.Hour
 
 // Merge joins the reports in or below dirs. It leaves out the folder previous, which may be "".
 func Merge(dirs []string, previous string) (Report, error) {
@@ -38,54 +36,67 @@ func Merge(dirs []string, previous string) (Report, error) {
 	return merged, err
 }
 
+// isPlanned is false for a build that ended before it had planned, and so knows nothing of the matrix.
+func (p part) isPlanned() bool { return p.MatrixCells > 0 }
+
 func join(parts []part) (Report, error) {
-	// A build that ended before it had planned knows nothing of the matrix.
-	planned := func(p part) bool { return p.MatrixCells > 0 }
-	first := parts[max(0, slices.IndexFunc(parts, planned))]
+	first := parts[max(0, slices.IndexFunc(parts, part.isPlanned))]
 	merged := Report{
-		Schema: first.Schema, Kind: reportKind, Merged: true, Started: first.Started,
-		ShardCount: first.ShardCount, MatrixCells: first.MatrixCells, MatrixHash: first.MatrixHash, Cells: []Cell{},
+		Schema: first.Schema, Kind: reportKind, Merged: true, Started: first.Started, Finished: first.Finished,
+		ShardCount: first.ShardCount, MatrixCells: first.MatrixCells, MatrixHash: first.MatrixHash,
+		Program: first.Program, RunID: first.RunID, Date: first.Date,
+		Shards: []int{}, Cells: []Cell{}, Pins: []json.RawMessage{},
 	}
-	shardIn, cellIn, lastStart := map[int]string{}, map[string]string{}, first.Started
+	shardIn, cellIn := map[int]string{}, map[string]string{}
+	var planned []part
 	for _, p := range parts {
-		if merged.Faults = abi.Set(merged.Faults, p.Faults); !planned(p) {
+		merged.Faults = abi.Set(merged.Faults, p.Faults)
+		merged.Unpublished = cmp.Or(merged.Unpublished, p.Unpublished)
+		merged.Started = earlier(merged.Started, p.Started)
+		merged.Finished = later(merged.Finished, p.Finished)
+		if !p.isPlanned() {
 			continue
 		}
-		if p.ShardCount != first.ShardCount || p.MatrixCells != first.MatrixCells {
-			return Report{}, fault.Usage("%s is of %s in %s, and %s of %s in %s; name the reports of one run",
-				first.dir, report.Count(first.MatrixCells, "cell"), report.Count(first.ShardCount, "shard"), p.dir, report.Count(p.MatrixCells, "cell"), report.Count(p.ShardCount, "shard"))
+		if err := checkSameSplit(first, p); err != nil {
+			return Report{}, err
 		}
 		for _, shard := range p.Shards {
 			if other, repeated := shardIn[shard]; repeated {
-				return Report{}, fault.Usage("shard %d/%d is in both %s and %s; leave one out, or give an earlier night as --previous", shard, p.ShardCount, other, p.dir)
+				return Report{}, fault.Usage("shard %d/%d is in both %s and %s; leave one out, or give an earlier night as --previous",
+					shard, p.ShardCount, other, p.dir)
 			}
 			shardIn[shard] = p.dir
 		}
-		if p.MatrixHash != first.MatrixHash {
-			return Report{}, fault.Usage("%s and %s were built from different stacks or locks; name the reports of one run, whose shards all use --locked", first.dir, p.dir)
+		if err := checkSameSources(first, p); err != nil {
+			return Report{}, err
 		}
 		for _, cell := range p.Cells {
 			if other, repeated := cellIn[cell.Name]; repeated {
-				return Report{}, fault.Usage("%s is in both %s and %s; give every shard the same stacks, locks and --cell, and use --locked", cell.Name, other, p.dir)
+				return Report{}, fault.Usage("%s is in both %s and %s; give every shard the same stacks, locks and --cell, and use --locked",
+					cell.Name, other, p.dir)
 			}
-			cellIn[cell.Name], cell.Regression = p.dir, nil
+			cellIn[cell.Name] = p.dir
+			cell.Regression = nil
 			merged.Cells = append(merged.Cells, cell)
 		}
-		merged.Shards, merged.Pins = append(merged.Shards, p.Shards...), append(merged.Pins, p.Pins...)
+		merged.Shards = append(merged.Shards, p.Shards...)
+		merged.Pins = append(merged.Pins, p.Pins...)
 		merged.AllOrNone = merged.AllOrNone || p.AllOrNone
-		merged.Started = slices.MinFunc([]time.Time{merged.Started, p.Started}, time.Time.Compare)
-		merged.Finished, lastStart = later(merged.Finished, p.Finished), later(lastStart, p.Started)
+		planned = append(planned, p)
 	}
 	slices.Sort(merged.Shards)
 	slices.SortFunc(merged.Cells, func(a, b Cell) int {
 		return cmp.Or(cmp.Compare(a.Stack, b.Stack), cmp.Compare(naturalKey(a.Name), naturalKey(b.Name)))
 	})
-	if apart := lastStart.Sub(merged.Started); apart > oneNight {
-		merged.Notes = append(merged.Notes, fmt.Sprintf("the shards started %.0f hours apart, so one may be left from an earlier night", apart.Hours()))
+	// As a fault, this stays with the merged report however often that is merged again.
+	if mixed := describeMixedRuns(planned); mixed != "" {
+		merged.Faults = append(merged.Faults, mixed)
 	}
 	merged.Gaps = merged.gaps()
 	return merged, nil
 }
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 

@@ -2,11 +2,13 @@ package nightly
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/opencontainers/go-digest"
 
 	"stackbuild/internal/fault"
+	"stackbuild/internal/image"
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
 )
@@ -20,35 +22,73 @@ func (r Report) pending() (pending []pipeline.HeldTag) {
 	return pending
 }
 
-// Publish has tag move the pending tags, unless the report has a Failure, and records them as images.
-func (r *Report) Publish(ctx context.Context, tag func(ctx context.Context, pending []pipeline.HeldTag) error) error {
+// Publish has move move the pending tags, unless the report has a Failure. It records what moved, and why anything did not.
+func (r *Report) Publish(ctx context.Context, move func(ctx context.Context, pending []pipeline.HeldTag) error) error {
+	pending := r.pending()
+	if len(pending) > 0 {
+		// An earlier failure to publish does not forbid another attempt.
+		r.Unpublished = ""
+	}
 	if err := r.Failure(); err != nil {
 		return fmt.Errorf("%w; so no tag was moved", err)
 	}
-	pending := r.pending()
 	if len(pending) == 0 {
 		r.Notes = append(r.Notes, "no tag was pending; only `build --shard I/N --publish all-or-none` leaves tags for `report --publish`")
 		return nil
 	}
-	// Each shard sees only its own tags.
-	named := map[string]digest.Digest{}
-	for _, p := range pending {
-		if other, taken := named[p.To.String()]; taken && other != p.Digest {
-			return fault.Usage("two cells want the tag %s, so no tag was moved; put {cell} in --tag, or every axis that varies", p.To)
-		}
-		named[p.To.String()] = p.Digest
+
+	err := r.checkPublishable(pending)
+	if err == nil {
+		err = move(ctx, pending)
 	}
-	if err := tag(ctx, pending); err != nil {
-		r.Unpublished = "publishing failed: " + withoutSecrets(err.Error())
+	if err != nil {
+		r.Unpublished = unpublishedBecause(err)
+		var failure *pipeline.PublishError
+		if errors.As(err, &failure) {
+			r.recordMoved(failure.Moved)
+		}
 		return err
+	}
+	r.recordMoved(pending)
+	r.Notes = append(r.Notes, "moved "+report.Count(len(pending), "tag"))
+	return nil
+}
+
+func unpublishedBecause(err error) string { return "publishing failed: " + withoutSecrets(err.Error()) }
+
+func (r Report) checkPublishable(pending []pipeline.HeldTag) error {
+	if r.ShardCount > 1 && r.Program == "" {
+		return fault.Usage("these shards are from an earlier stackbuild, whose reports do not show that they were built from " +
+			"the same sources, so no tag was moved; build them again")
+	}
+	// Each shard sees only its own tags.
+	named := map[image.Reference]digest.Digest{}
+	for _, tag := range pending {
+		if other, taken := named[tag.To]; taken && other != tag.Digest {
+			return fault.Usage("two cells want the tag %s, so no tag was moved; put {cell} in --tag, or every axis that varies", tag.To)
+		}
+		named[tag.To] = tag.Digest
+	}
+	return nil
+}
+
+// recordMoved turns pending tags into images.
+func (r *Report) recordMoved(moved []pipeline.HeldTag) {
+	isMoved := map[pipeline.HeldTag]bool{}
+	for _, tag := range moved {
+		isMoved[tag] = true
 	}
 	for i := range r.Cells {
 		cell := &r.Cells[i]
-		for _, moved := range cell.PendingTags {
-			cell.Images = append(cell.Images, moved.String())
-		}
+		pending := cell.PendingTags
 		cell.Pending, cell.PendingTags = nil, nil
+		for _, tag := range pending {
+			if isMoved[pipeline.HeldTag{To: tag.reference(), Digest: digest.Digest(cell.Digest)}] {
+				cell.Images = append(cell.Images, tag.String())
+				continue
+			}
+			cell.Pending = append(cell.Pending, tag.String())
+			cell.PendingTags = append(cell.PendingTags, tag)
+		}
 	}
-	r.Notes = append(r.Notes, "moved "+report.Count(len(pending), "tag"))
-	return nil
 }

@@ -1,6 +1,7 @@
 package nightly
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +59,9 @@ func read(dir string) (Report, error) {
 }
 
 func (r Report) validate() error {
-	if len(r.Shards) == 0 || slices.Min(r.Shards) < 1 || slices.Max(r.Shards) > r.ShardCount || r.ShardCount > maxShards {
+	isUnknown := func(shard int) bool { return shard < 1 || shard > r.ShardCount }
+	// A merged report has no shard if no build got as far as planning.
+	if len(r.Shards) == 0 && !r.Merged || slices.ContainsFunc(r.Shards, isUnknown) || r.ShardCount < 1 || r.ShardCount > maxShards {
 		return fmt.Errorf("it claims shards %v of %d", r.Shards, r.ShardCount)
 	}
 	for _, cell := range r.Cells {
@@ -110,8 +113,22 @@ func find(root, except string) (parts []part, err error) {
 		parts = append(parts, part{r, filepath.Clean(dir)})
 		return err
 	})
-	if slices.ContainsFunc(parts, func(p part) bool { return !p.Merged }) {
-		parts = slices.DeleteFunc(parts, func(p part) bool { return p.Merged })
+	return withoutEarlierMerges(parts), err
+}
+
+// withoutEarlierMerges leaves out the merged reports if there is any build's. It keeps their word that publishing it failed.
+func withoutEarlierMerges(parts []part) []part {
+	builds := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.Merged })
+	if len(builds) == 0 {
+		return parts
 	}
-	return parts, err
+	for i, build := range builds {
+		for _, other := range parts {
+			isWithin := !build.Started.Before(other.Started) && !build.Finished.After(other.Finished)
+			if other.Merged && other.MatrixHash == build.MatrixHash && isWithin {
+				builds[i].Unpublished = cmp.Or(builds[i].Unpublished, other.Unpublished)
+			}
+		}
+	}
+	return builds
 }

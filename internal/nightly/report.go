@@ -24,7 +24,9 @@ import (
 type Run struct {
 	Started time.Time
 	Shard   pipeline.Shard
-	// Cells counts those of the whole matrix, and Matrix is the hash of their stacks and pins.
+	// ID is what --run-id gave. Date is the day that {date} stands for, if a tag uses it or $SOURCE_DATE_EPOCH sets it.
+	ID, Date string
+	// Cells counts those of the whole matrix, and Matrix is the hash of their inputs.
 	Cells     int
 	Matrix    digest.Digest
 	AllOrNone bool
@@ -50,6 +52,10 @@ type Report struct {
 	MatrixCells int           `json:"matrix_cells"`
 	MatrixHash  digest.Digest `json:"matrix_hash"`
 	AllOrNone   bool          `json:"all_or_none"`
+	// Program identifies the stackbuild program that built it. RunID and Date are those of the Run.
+	Program string `json:"program,omitempty"`
+	RunID   string `json:"run_id,omitempty"`
+	Date    string `json:"date,omitempty"`
 	// Faults are those of whole builds, such as a stack with no cell left. Unpublished is why `report --publish` failed.
 	Faults      []string `json:"faults,omitempty"`
 	Unpublished string   `json:"unpublished,omitempty"`
@@ -128,6 +134,7 @@ func describe(run Run) (Report, error) {
 	r := Report{
 		Schema: report.Schema, Kind: reportKind, Started: run.Started.UTC().Truncate(time.Second), Finished: time.Now().UTC().Truncate(time.Second),
 		Shards: []int{shard}, ShardCount: max(run.Shard.Count, 1), MatrixCells: run.Cells, MatrixHash: run.Matrix, AllOrNone: run.AllOrNone,
+		Program: release.ProgramID(), RunID: run.ID, Date: run.Date,
 		Cells: []Cell{}, Pins: []json.RawMessage{},
 	}
 	if run.Fault != nil {

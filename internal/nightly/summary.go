@@ -20,8 +20,11 @@ const (
 func (r Report) writeSummary(w io.Writer) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "## %s %s\n\n**%s.** %s.\n\n", markdown.Code(r.title()), r.outcome(), r.headline(), r.circumstances())
-	if len(r.Troubles()) > 0 {
-		fmt.Fprintf(&text, "**Incomplete:** %s.\n\n", markdown.Code(some(r.Troubles())))
+	if incomplete := slices.Concat(r.Faults, r.Gaps); len(incomplete) > 0 {
+		fmt.Fprintf(&text, "**Incomplete:** %s.\n\n", markdown.Code(some(incomplete)))
+	}
+	if r.Unpublished != "" {
+		text.WriteString(markdown.Block(clip(r.Unpublished, maxPassage)))
 	}
 	if notes := r.remarks(); len(notes) > 0 {
 		text.WriteString(markdown.Block(clip(strings.Join(notes, "\n"), maxPassage)))

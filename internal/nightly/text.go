@@ -55,7 +55,7 @@ func (r Report) headline() string {
 // outcome is a word for the whole report.
 func (r Report) outcome() string {
 	switch {
-	case len(r.named(pipeline.Failed)) > 0:
+	case len(r.named(pipeline.Failed)) > 0 || r.Unpublished != "":
 		return "failed"
 	case r.Failure() != nil:
 		return "incomplete"
@@ -74,7 +74,11 @@ func (r Report) title() string {
 
 // circumstances says when it ran, for how long, and what part of the matrix.
 func (r Report) circumstances() string {
-	text := "Started " + r.Started.Format(timeLayout) + ", took " + duration(r.Finished.Sub(r.Started).Seconds())
+	text := "Started " + r.Started.Format(timeLayout)
+	// The end is unknown if the clock was set back, or if release 0.1.0 merged builds that had not planned.
+	if !r.Finished.Before(r.Started) {
+		text += ", took " + duration(r.Finished.Sub(r.Started).Seconds())
+	}
 	switch {
 	case r.ShardCount == 1:
 		return text
@@ -85,7 +89,7 @@ func (r Report) circumstances() string {
 }
 
 func (r Report) remarks() []string {
-	if pending := len(r.pending()); pending > 0 {
+	if pending := len(r.pending()); pending > 0 && r.Unpublished == "" {
 		return append(slices.Clone(r.Notes), "all-or-none holds back "+report.Count(pending, "tag")+" until every cell of the matrix has passed")
 	}
 	return r.Notes
