@@ -42,7 +42,16 @@ func (a *app) leaveHome(ctx context.Context) {
 		a.stderr.Note("the state folder could not be kept under its cap: " + err.Error())
 	} else if pruned.Freed > 0 {
 		a.stderr.Note(report.Trimmed(pruned))
+		a.noteIfPinnedOverCap(pruned, a.visit.MaxSize())
 	}
+}
+
+func (a *app) noteIfPinnedOverCap(pruned upkeep.Outcome, maxSize int64) {
+	if pruned.Kept <= maxSize || pruned.Pinned == 0 {
+		return
+	}
+	a.stderr.Note("the state directory stays over its cap, and keeps " + report.Size(pruned.Pinned) + " that lock files may need; " +
+		"raise STACKBUILD_MAX_SIZE, or remove that too with `stackbuild prune --max-size SIZE`")
 }
 
 // scratchFolder does without a state folder if need be, as reading an image should not depend on one.

@@ -19,12 +19,16 @@ func (a *app) pruneCommand() *cobra.Command {
 		Use:   "prune",
 		Short: "Show what the state folder holds, and free what is stale or over its cap",
 		Long: "Removes what has not been used for 30 days, then what was used least recently until the state folder is under its cap.\n" +
-			"It waits for other commands to end, and keeps the images that `run` is using.",
+			"It waits for other commands to end, and keeps the images that `run` is using.\n" +
+			"The packages and images that an existing lock file pins are removed only by --max-size and --all.",
 		Example: "  stackbuild prune --dry-run\n  stackbuild prune --max-size 10GB",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if policy.MaxSize, err = store.MaxSize(); command.Flags().Changed("max-size") {
+			if command.Flags().Changed("max-size") {
+				policy.EvenPinned = true
 				policy.MaxSize, err = store.ParseSize("--max-size", maxSize)
+			} else {
+				policy.MaxSize, err = store.MaxSize()
 			}
 			if err != nil {
 				return err
@@ -37,6 +41,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.noteIfPinnedOverCap(pruned, policy.MaxSize)
 			return show(a, report.Pruned{Schema: report.Schema, Outcome: pruned}, report.Stream.Pruned)
 		},
 	}

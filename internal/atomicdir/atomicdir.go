@@ -11,15 +11,29 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"stackbuild/internal/machine"
 )
 
 // PartialSuffix ends the name of a folder that is being made or removed.
 const PartialSuffix = ".partial"
 
+// nodeID is a variable so that a test can play two nodes.
+var nodeID = machine.NodeID
+
 // Ensure makes dir unless it exists, by having fill write a staging folder that is then renamed.
-// Concurrent callers, in any process, wait for the first.
+// Concurrent callers wait for the first. On nodes that do not see each other's locks, each fills its own and the first to finish wins.
 func Ensure(ctx context.Context, dir string, fill func(staging string) error) error {
-	if _, err := os.Stat(dir); err == nil {
+	return ensure(ctx, dir, exists, fill)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func ensure(ctx context.Context, dir string, usable func(dir string) bool, fill func(staging string) error) error {
+	if usable(dir) {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
@@ -30,10 +44,11 @@ func Ensure(ctx context.Context, dir string, fill func(staging string) error) er
 		return err
 	}
 	defer unlock()
-	if _, err := os.Stat(dir); err == nil {
+	if usable(dir) {
 		return nil
 	}
-	staging := dir + PartialSuffix
+	// The lock shows that a staging directory of this node's was left by a killed command.
+	staging := dir + "." + nodeID() + PartialSuffix
 	_ = remove(staging)
 	defer remove(staging) //nolint:errcheck // It is gone if all went well.
 	if err := os.Mkdir(staging, 0o755); err != nil {
@@ -42,7 +57,15 @@ func Ensure(ctx context.Context, dir string, fill func(staging string) error) er
 	if err := fill(staging); err != nil {
 		return err
 	}
-	return os.Rename(staging, dir)
+	if exists(dir) && !usable(dir) {
+		if err := Remove(dir); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(staging, dir); err != nil && !usable(dir) {
+		return err
+	}
+	return nil
 }
 
 // Lock waits for an exclusive lock on a file. The kernel frees it if the process dies.

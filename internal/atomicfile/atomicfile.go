@@ -4,14 +4,14 @@ package atomicfile
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
+
+	"stackbuild/internal/machine"
 )
 
 // PartialPrefix starts the hidden names.
@@ -19,11 +19,8 @@ const PartialPrefix = ".stackbuild-partial-"
 
 const folderSuffix = ".d"
 
-// ownPrefix tells this host's files from others', whose locks some shared filesystems do not show.
-func ownPrefix() string {
-	host, _ := os.Hostname()
-	return fmt.Sprintf("%s%08x-", PartialPrefix, crc32.ChecksumIEEE([]byte(host)))
-}
+// ownPrefix tells this node's files from others', whose locks some shared filesystems do not show.
+func ownPrefix() string { return PartialPrefix + machine.NodeID() + "-" }
 
 // A File has a hidden name until it is committed. Another program may write it under that name.
 type File struct {
@@ -58,7 +55,7 @@ func CreateIn(dir string) (*File, error) {
 	}
 }
 
-// Sweep removes the partial files that nobody holds: this host's at once, and others' after a day.
+// Sweep removes the partial files that nobody holds: this node's at once, and others' after a day.
 func Sweep(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {

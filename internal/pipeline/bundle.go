@@ -94,7 +94,7 @@ func (p *Pipeline) Unbundle(ctx context.Context, path, dir string) (bundle.Index
 		if digest.Digest(pulled.Digest).Validate() != nil {
 			return index, fault.Usage("%s is damaged: %q is not an image's digest; make it again with `stackbuild bundle`", path, pulled.Digest)
 		}
-		if err := p.home.Remember(pulledKey(pulled.Digest), pulled); err != nil {
+		if err := p.home.Remember(store.PulledKey(pulled.Digest), pulled); err != nil {
 			return index, err
 		}
 	}

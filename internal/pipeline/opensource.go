@@ -11,9 +11,8 @@ import (
 	"stackbuild/internal/image"
 	"stackbuild/internal/install"
 	"stackbuild/internal/layer"
+	"stackbuild/internal/store"
 )
-
-func pulledKey(pinned string) string { return "pulled-" + digest.Digest(pinned).Encoded() }
 
 // openSource returns an image, or nil for a folder, and its digest. If tree is not nil it gets the files.
 func (p *Pipeline) openSource(ctx context.Context, s source, pinned string, tree *layer.Tree) (*image.Image, string, error) {
@@ -30,7 +29,7 @@ func (p *Pipeline) openSource(ctx context.Context, s source, pinned string, tree
 	}
 	var pulled image.Pulled
 	var opened *image.Image
-	if pinned != "" && p.home.Recall(pulledKey(pinned), &pulled) {
+	if pinned != "" && p.home.Recall(store.PulledKey(pinned), &pulled) {
 		opened, _ = p.loadStored(pulled.Local)
 	}
 	if opened == nil && p.options.Offline && (s.pin.Text == "" || strings.HasPrefix(s.pin.Image, string(image.Registry))) {
@@ -44,7 +43,7 @@ func (p *Pipeline) openSource(ctx context.Context, s source, pinned string, tree
 			pulled, err = p.blobs.Pull(ctx, s.reference, pinned)
 		}
 		if err == nil {
-			err = p.home.Remember(pulledKey(pulled.Digest), pulled)
+			err = p.home.Remember(store.PulledKey(pulled.Digest), pulled)
 		}
 		if err == nil {
 			opened, err = p.blobs.Load(pulled.Local)

@@ -17,15 +17,27 @@ type cacheEntry struct {
 	Value    json.RawMessage
 }
 
-// Recall reads what Remember stored under a key. A damaged entry is a miss.
+// CacheFile returns the file that holds a key's value.
+func (h Home) CacheFile(key string) string {
+	return filepath.Join(h.Cache(), key+".json")
+}
+
+// Recall reads what Remember stored under a key. A corrupt entry is a miss.
 func (h Home) Recall(key string, value any) bool {
-	path := filepath.Join(h.Cache(), key+".json")
-	data, err := os.ReadFile(path)
+	if !h.Peek(key, value) {
+		return false
+	}
+	Touch(h.CacheFile(key))
+	return true
+}
+
+// Peek is Recall without marking the entry as used.
+func (h Home) Peek(key string, value any) bool {
+	data, err := os.ReadFile(h.CacheFile(key))
 	var entry cacheEntry
 	if err != nil || json.Unmarshal(data, &entry) != nil || entry.Checksum != xxhash.Sum64(entry.Value) {
 		return false
 	}
-	Touch(path)
 	return json.Unmarshal(entry.Value, value) == nil
 }
 
@@ -43,5 +55,5 @@ func (h Home) Remember(key string, value any) error {
 	if _, err := fmt.Fprintf(file, `{"Checksum":%d,"Value":%s}`, xxhash.Sum64(data), data); err != nil {
 		return err
 	}
-	return file.CommitAs(filepath.Join(h.Cache(), key+".json"))
+	return file.CommitAs(h.CacheFile(key))
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"stackbuild/internal/fault"
@@ -35,6 +36,21 @@ func TestADamagedCacheEntryIsAMiss(t *testing.T) {
 	stored, _ := os.ReadFile(path)
 	if err := os.WriteFile(path, bytes.Replace(stored, []byte("2.17"), []byte("2.37"), 1), 0o600); err != nil || home.Recall("fact", &glibc) {
 		t.Errorf("got %q, %v", glibc, err)
+	}
+}
+
+func TestAPathThatOtherProgramsWouldMisreadIsRefused(t *testing.T) {
+	for name, says := range map[string]string{
+		"data,2": "a comma", "a:b": "a colon", "$LIB": "a dollar sign", "a\nb": `control character '\n'`, "caf\xe9": "not valid UTF-8",
+	} {
+		parent := t.TempDir()
+		t.Setenv("STACKBUILD_HOME", filepath.Join(parent, name))
+		if _, err := OpenHome(); fault.Status(err) != fault.ExitUsage || !strings.Contains(err.Error(), says) {
+			t.Errorf("%q: got %v", name, err)
+		}
+		if entries, _ := os.ReadDir(parent); len(entries) > 0 {
+			t.Errorf("%q: it made %v", name, entries)
+		}
 	}
 }
 

@@ -3,9 +3,11 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"stackbuild/internal/atomicdir"
 	"stackbuild/internal/install"
@@ -48,6 +50,9 @@ var (
 	}
 )
 
+// ToolPackages lists the packages of every tool.
+func ToolPackages() []lock.File { return slices.Concat(Runc, UV, Mksquashfs, micromamba) }
+
 // programNames has the programs that are not named after their packages.
 var programNames = map[string]string{"squashfs-tools": "mksquashfs"}
 
@@ -59,12 +64,12 @@ func (s *Store) Micromamba(ctx context.Context) (string, error) {
 	return s.Tool(ctx, micromamba)
 }
 
-// Tool returns the path of a tool's program, installing it on first use.
+// Tool returns the path of a tool's program, installing it on first use and again if its files have changed.
 func (s *Store) Tool(ctx context.Context, tool Tool) (string, error) {
 	program := tool[0]
 	// runc finds its library by an absolute path, so a state folder that moved needs a new copy.
 	dir := filepath.Join(s.Home.Tools(), fmt.Sprintf("%s-%s-%s", program.Name, program.Version, s.Home.ID()))
-	err := atomicdir.Ensure(ctx, dir, func(staging string) error {
+	err := atomicdir.EnsureIntact(ctx, dir, func(staging string) error {
 		tree := layer.NewTree(s.Home.Scratch())
 		defer tree.Close()
 		for _, file := range tool {
@@ -78,5 +83,9 @@ func (s *Store) Tool(ctx context.Context, tool Tool) (string, error) {
 		}
 		return tree.Subtree(dir).Extract(ctx, staging)
 	})
+	// stackbuild 0.1.0 stored no checksum, and may have pruned the packages. Offline, its copy is the only one.
+	if errors.Is(err, atomicdir.ErrUnchecked) {
+		err = nil
+	}
 	return filepath.Join(dir, "bin", cmp.Or(programNames[program.Name], program.Name)), err
 }

@@ -5,11 +5,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"stackbuild/internal/atomicdir"
 	"stackbuild/internal/engine"
+	"stackbuild/internal/machine"
 	"stackbuild/internal/store"
 )
 
@@ -19,6 +24,10 @@ type Policy struct {
 	MaxSize     int64
 	UnusedSince time.Time
 	All, DryRun bool
+	// EvenPinned lets what lock files pin go too, last of all, if MaxSize cannot be met otherwise.
+	EvenPinned bool
+	// automatic is set if the user did not ask for pruning.
+	automatic bool
 }
 
 // An Outcome is in bytes on the disk.
@@ -28,6 +37,8 @@ type Outcome struct {
 	Kept   int64  `json:"kept"`
 	Freed  int64  `json:"freed"`
 	Parts  []Part `json:"parts"`
+	// Pinned is the part of Kept that was spared because lock files may need it.
+	Pinned int64 `json:"pinned,omitempty"`
 }
 
 // A Part is one kind of thing in the state folder.
@@ -39,24 +50,49 @@ type Part struct {
 
 // Prune applies a policy once no command is using the state folder. It calls waiting if one is.
 func Prune(ctx context.Context, home store.Home, policy Policy, waiting func()) (Outcome, error) {
+	return pruneFrom(ctx, home, machine.NodeID(), policy, sync.OnceFunc(waiting))
+}
+
+func pruneFrom(ctx context.Context, home store.Home, node string, policy Policy, waiting func()) (Outcome, error) {
 	if policy.DryRun {
-		return prune(ctx, home, policy)
+		return prune(ctx, home, node, policy)
 	}
+	for {
+		lock, err := awaitExclusive(ctx, home, waiting)
+		if err != nil {
+			return Outcome{}, err
+		}
+		if claimed := claim(home, node, shortSilence); claimed != nil {
+			defer lock.Close()
+			defer claimed.withdraw()
+			sweep(home)
+			return prune(ctx, home, node, policy)
+		}
+		// This node's commands may go ahead meanwhile. The delay varies so that two nodes that both prune do not stay in step.
+		_ = lock.Close()
+		waiting()
+		if err := sleep(ctx, pollInterval+rand.N(pollInterval)); err != nil {
+			return Outcome{}, err
+		}
+	}
+}
+
+// awaitExclusive waits until no command on this node is using the state directory.
+func awaitExclusive(ctx context.Context, home store.Home, waiting func()) (*flock.Flock, error) {
 	lock := exclusive(home.Lock())
-	defer lock.Close()
 	alone, err := lock.TryLock()
 	if err == nil && !alone {
 		waiting()
 		_, err = lock.TryLockContext(ctx, retryDelay)
 	}
 	if err != nil {
-		return Outcome{}, fmt.Errorf("cannot tell whether %s is in use: %w; delete it when no command is running", home, err)
+		_ = lock.Close()
+		return nil, fmt.Errorf("cannot tell whether %s is in use: %w; delete it when no command is running", home, err)
 	}
-	sweep(home)
-	return prune(ctx, home, policy)
+	return lock, nil
 }
 
-func prune(ctx context.Context, home store.Home, policy Policy) (Outcome, error) {
+func prune(ctx context.Context, home store.Home, node string, policy Policy) (Outcome, error) {
 	engineDir, err := engine.StateDir(string(home))
 	if err != nil {
 		return Outcome{}, err
@@ -69,8 +105,9 @@ func prune(ctx context.Context, home store.Home, policy Policy) (Outcome, error)
 		}
 		defer unlock()
 		defer store.Touch(home.Lock())
+		forgetDeletedLocks(home)
 	}
-	items := survey(home, engineDir)
+	items := survey(home, node, engineDir)
 	policy.choose(items)
 	var failure error
 	for _, each := range items {
@@ -79,6 +116,11 @@ func prune(ctx context.Context, home store.Home, policy Policy) (Outcome, error)
 		}
 	}
 	outcome := account(items)
+	for _, each := range items {
+		if !each.doomed && policy.protects(each) {
+			outcome.Pinned += each.size()
+		}
+	}
 	outcome.Path, outcome.DryRun = string(home), policy.DryRun
 	return outcome, failure
 }
@@ -106,7 +148,8 @@ func (p Policy) choose(items []*item) {
 	for _, each := range items {
 		// The engine trims itself to half of the cap, but only while it runs. Here it can only go whole.
 		crowds := each.part == engines && each.size() > p.MaxSize/4*3
-		each.doomed = !each.held && (p.All || crowds || each.part != tools && each.used.Before(p.UnusedSince))
+		stale := each.part != tools && !each.pinned && each.used.Before(p.UnusedSince)
+		each.doomed = !each.held && (p.All || crowds || stale)
 	}
 	inEngine := map[uint64]int64{}
 	for _, each := range items {
@@ -115,8 +158,9 @@ func (p Policy) choose(items []*item) {
 		}
 	}
 	excess := account(items).Kept - p.MaxSize
-	for _, each := range slices.SortedStableFunc(slices.Values(items), func(a, b *item) int { return a.used.Compare(b.used) }) {
+	for _, each := range slices.SortedStableFunc(slices.Values(items), removalOrder) {
 		spared := each.held || each.part == engines || each.part == tools || each.part == logs && time.Since(each.used) < logsKeptFor
+		spared = spared || p.protects(each)
 		for inode := range each.linked {
 			// Removing a layer that the engine shares would free nothing.
 			spared = spared || inEngine[inode] > 0
@@ -125,6 +169,22 @@ func (p Policy) choose(items []*item) {
 			each.doomed, excess = true, excess-each.size()
 		}
 	}
+}
+
+// protects reports whether an item stays whatever the cap, since it may be the last copy of something that a lock needs.
+func (p Policy) protects(i *item) bool {
+	return i.pinned && !p.EvenPinned || i.untracked && p.automatic
+}
+
+// removalOrder puts what is pinned last, and otherwise the least recently used first.
+func removalOrder(a, b *item) int {
+	switch {
+	case a.pinned == b.pinned:
+		return a.used.Compare(b.used)
+	case a.pinned:
+		return 1
+	}
+	return -1
 }
 
 func account(items []*item) (outcome Outcome) {

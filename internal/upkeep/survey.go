@@ -35,12 +35,14 @@ type item struct {
 	linked map[uint64]int64
 	// held is set if a running job needs it.
 	held, doomed bool
+	// pinned is set if an existing lock file pins it, and untracked if that cannot be known.
+	pinned, untracked bool
 }
 
 var hashName = regexp.MustCompile(`^[0-9a-f]{64}`)
 
 // survey lists the items in the order of their parts.
-func survey(home store.Home, engineDir string) (items []*item) {
+func survey(home store.Home, node, engineDir string) (items []*item) {
 	addEach := func(part string, paths ...string) {
 		for _, path := range paths {
 			items = append(items, measure(part, path))
@@ -51,14 +53,17 @@ func survey(home store.Home, engineDir string) (items []*item) {
 	}
 	addEach(layers, slices.Concat(children(filepath.Join(home.Layers(), "blobs", "sha256")), children(home.Cache()))...)
 	addEach(engines, engine.Caches(engineDir)...)
+	elsewhere := rolesElsewhere(home, node, longSilence)
 	for hash, group := range byHash(home.RootFS()) {
 		unpacked := measure(images, group...)
-		unpacked.held = isHeld(filepath.Join(home.RootFS(), hash))
+		unpacked.held = isHeld(filepath.Join(home.RootFS(), hash)) || elsewhere[runningRole(hash)]
 		items = append(items, unpacked)
 	}
 	addEach(solvers, home.SolverCaches()...)
 	addEach(logs, children(home.Logs())...)
 	addEach(tools, children(home.Tools())...)
+	markPinned(home, items)
+	markUntracked(home, items)
 	return items
 }
 

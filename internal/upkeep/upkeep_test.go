@@ -28,6 +28,7 @@ func newFolder(t *testing.T) folder {
 	var err error
 	f.home, err = store.OpenHome()
 	f.check(err)
+	f.put("locks/since", 0, 365)
 	return f
 }
 
