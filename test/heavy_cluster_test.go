@@ -13,6 +13,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
+	"stackbuild/internal/launch"
 	"stackbuild/internal/report"
 )
 
@@ -117,12 +118,31 @@ func testSbatch(t *testing.T, l login) {
 	}
 	l.start(t, "pin", "mxnet2-cpu.sif", "--site", site, "--pins", "proven.json", "--require-result", "result.txt").expect(0)
 	l.start(t, "pin", "mxnet2-cpu-devel.sif", "--site", site, "--pins", "proven.json", "--require-result", "result.txt").expect(fault.ExitNo)
+	testUnfinishedJob(t, l, site)
 
 	line := l.check(t, 0, "mxnet2-cpu.sif", "--site", l.site(t, fmt.Sprintf(`pmi = ["pmix"]; binds = [%q]`, l.path(`it's "a", $b`)+":/mnt")), "--", "touch", "/mnt/bound").Sites[0].Launch
 	output, _ := l.sh(t, line)
 	if _, err := os.Stat(l.path(`it's "a", $b/bound`)); err != nil {
 		t.Errorf("%s:\n%s", line, output)
 	}
+}
+
+// testUnfinishedJob cancels job.sh after its self-test has passed, and then makes a result with the launch line.
+func testUnfinishedJob(t *testing.T, l login, site string) {
+	pin := func(result string) *invocation {
+		return l.start(t, "pin", "mxnet2-cpu.sif", "--site", site, "--pins", result+".json", "--require-result", result)
+	}
+	finalLine := `echo "` + launch.Finished + `"`
+	l.write(t, "cancelled.sh", strings.Replace(l.read("job.sh"), finalLine, `scancel "$SLURM_JOB_ID"; sleep 60`+"\n"+finalLine, 1))
+	l.sh(t, "sbatch --wait --output cancelled.txt cancelled.sh")
+	expectEqual(t, resultIn(t, l.read("cancelled.txt")).Passed, true)
+	pin("cancelled.txt").expect(fault.ExitNo, "CANCELLED")
+
+	line := l.check(t, 0, "mxnet2-cpu.sif", "--site", site, "--", "stackbuild-selftest", "--json").Sites[0].Launch
+	if _, status := l.sh(t, line+" >line.txt 2>&1"); status != 0 {
+		t.Fatalf("%s:\n%s", line, l.read("line.txt"))
+	}
+	pin("line.txt").expect(0)
 }
 
 // testTorchrun takes the oldest release that has torchrun, as it is far smaller than today's.

@@ -3,6 +3,7 @@ package launch
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -36,7 +37,20 @@ func Line(words []string) string {
 var notForSrun = regexp.MustCompile(`^(--(array|error|no-requeue|nodes|ntasks(-per-node)?|output|parsable|requeue|wait|wrap)([ =]|$)|-[aeNnoW])`)
 
 // Start returns what runs a command on some ranks, from a login node.
+// If the command prints a result for `pin --require-result`, the Finished line follows once the launcher has succeeded.
 func (j Job) Start(ranks int, command []string) []string {
+	words := j.start(ranks, command)
+	if !printsResult(command) {
+		return words
+	}
+	return append([]string{"sh", "-c", `"$@" && echo "` + Finished + `"`, "sh"}, words...)
+}
+
+func printsResult(command []string) bool {
+	return len(command) > 0 && path.Base(command[0]) == "stackbuild-selftest" && slices.Contains(command, "--json")
+}
+
+func (j Job) start(ranks int, command []string) []string {
 	count := strconv.Itoa(ranks)
 	var options []string
 	for _, option := range j.slurmOptions() {

@@ -1,7 +1,10 @@
 package launch
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -60,5 +63,39 @@ func TestAScriptPassesTextOnAsText(t *testing.T) {
 	}
 	if !strings.Contains(script, "#SBATCH --gpus-per-node=4\n"+`#SBATCH "--comment=a \"b\" #c"`) {
 		t.Error(script)
+	}
+}
+
+func TestOnlyAJobThatSucceedsPrintsItsFinalLine(t *testing.T) {
+	job := torchOn(abi.Site{PMI: []string{"pmi2"}})
+	line := Line(job.Start(2, []string{"stackbuild-selftest", "--json"}))
+	for _, each := range []struct {
+		name, script string
+		// srun is the body of a script that takes its place.
+		srun     string
+		finishes bool
+	}{
+		{"script", job.Script(2, nil), "exit 0", true},
+		{"script whose first step fails", job.Script(2, nil), `[ "$1" = --mpi=none ]`, false},
+		{"script whose last step fails", job.Script(2, nil), `[ "$1" != --mpi=none ]`, false},
+		{"script that is cancelled", job.Script(2, nil), `kill -TERM "$PPID"`, false},
+		{"script with a command", job.Script(2, []string{"job"}), "exit 0", true},
+		{"redirected line", line + " >result.txt; cat result.txt", "exit 0", true},
+		{"line that fails", line, "exit 139", false},
+	} {
+		directory := t.TempDir()
+		for name, body := range map[string]string{"srun": "echo result\n" + each.srun, "scontrol": "echo n1"} {
+			if err := os.WriteFile(filepath.Join(directory, name), fmt.Appendln(nil, "#!/bin/sh\n"+body), 0o700); err != nil {
+				t.Fatal(err)
+			}
+		}
+		command := exec.Command("bash", "-c", each.script)
+		command.Dir = directory
+		command.Env = []string{"PATH=" + directory + ":/usr/bin:/bin", "SLURM_JOB_NODELIST=n1", "SLURM_JOB_NUM_NODES=1", "SLURM_JOB_ID=7"}
+		output, err := command.Output()
+		finished := strings.HasSuffix(string(output), "\n"+Finished+"\n")
+		if !strings.HasPrefix(string(output), "result\n") || finished != each.finishes || (err == nil) != each.finishes {
+			t.Errorf("the %s ended with %v, and printed:\n%s", each.name, err, output)
+		}
 	}
 }

@@ -24,6 +24,10 @@ func (j Job) lacksGPUOption() bool { return j.usesGPUs() && !j.hasOption("--gres
 // Failure is what a script prints if one of its steps fails, so that its output cannot pass for proof.
 const Failure = "stackbuild: this job failed"
 
+// Finished is the line that a job prints once all of its launchers have exited with 0. The self-test cannot print it,
+// because a rank may still crash, or the job be cancelled, after the first rank has reported.
+const Finished = "stackbuild: this job finished"
+
 // Script returns a job for sbatch that runs a command on several nodes, or with nil the image's tests.
 func (j Job) Script(nodes int, command []string) string {
 	perNode := 1
@@ -46,14 +50,21 @@ func (j Job) Script(nodes int, command []string) string {
 		lines = append(lines, "#SBATCH "+directive(option))
 	}
 	lines = append(lines, "set -euo pipefail", `trap 'echo "`+Failure+`"' ERR`, "")
-	if j.Manifest.MPI != nil || j.has("horovod") || !j.hasTorchrun() {
-		lines = append(lines, j.step(nodes, perNode, command))
-		if command != nil || !j.hasTorchrun() || !j.hasSelfTest() {
-			return strings.Join(lines, "\n") + "\n"
-		}
-		lines = append(lines, "")
+	lines = append(lines, j.steps(nodes, perNode, command)...)
+	lines = append(lines, "", `echo "`+Finished+`"`)
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// steps returns the lines of a job script that start ranks.
+func (j Job) steps(nodes, perNode int, command []string) []string {
+	if j.Manifest.MPI == nil && !j.has("horovod") && j.hasTorchrun() {
+		return j.torchrun(perNode, command)
 	}
-	return strings.Join(append(lines, j.torchrun(perNode, command)...), "\n") + "\n"
+	lines := []string{j.step(nodes, perNode, command)}
+	if command != nil || !j.hasTorchrun() || !j.hasSelfTest() {
+		return lines
+	}
+	return slices.Concat(lines, []string{""}, j.torchrun(perNode, nil))
 }
 
 // directive quotes as sbatch reads, which is not as a shell does.

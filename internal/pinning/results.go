@@ -40,6 +40,8 @@ type result struct {
 	Device, Transport string
 
 	file string
+	// unfinished is set if the Finished line of its job is missing.
+	unfinished bool
 }
 
 func readResults(paths []string) (all []result, err error) {
@@ -48,21 +50,16 @@ func readResults(paths []string) (all []result, err error) {
 		if err != nil {
 			return nil, fault.Usage("cannot read the result: %w; give the output of a job that ran `stackbuild-selftest --json`", err)
 		} else if len(data) > maxResultBytes {
-			return nil, fault.Usage("%s is over the limit of 64 MiB for a result; pick out its line with `grep input_hash`", path)
+			return nil, fault.Usage("%s is over the limit of 64 MiB for a result; run the self-test in a job of its own, as `stackbuild check --sbatch` does", path)
 		}
 		data = textfile.Decode(data)
-		found := findResults(data)
+		found := findJobResults(data)
 		if len(found) == 0 {
 			// A job that crashed prints none, and that is an answer.
 			return nil, fault.No("%s holds no result; see that its job ran `stackbuild-selftest --json` to the end", path)
 		}
 		// One rank or one step may have passed in a job that did not.
-		failure := ""
-		if at := slices.IndexFunc(found, func(r result) bool { return !r.Passed }); at >= 0 {
-			failure = cmp.Or(found[at].Error, "it does not say why")
-		} else if bytes.Contains(data, []byte(launch.Failure)) {
-			failure = "a later step of its job did"
-		}
+		failure := jobFailure(found, data)
 		for _, each := range found {
 			if failure != "" {
 				each.Passed, each.Error = false, failure
@@ -134,6 +131,8 @@ func (r result) shortfall(inputHash string, manifest abi.Manifest, site abi.Site
 		return fmt.Sprintf("had a world of %d, which proves no MPI", r.Ranks)
 	case manifest.CUDA != nil && (len(site.GPUs) > 0 || site.GPUsPerNode > 0) && r.Device != "gpu":
 		return "did not run on GPUs"
+	case r.unfinished:
+		return fmt.Sprintf("lacks the line %q after the result, so its job may have crashed or timed out", launch.Finished)
 	}
 	return ""
 }
