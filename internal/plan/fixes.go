@@ -74,9 +74,11 @@ var SourceFixes = []SourceFix{
 	},
 	{
 		"openmpi5-options", "Open MPI 5 or later", "gives mpirun its options with two dashes", horovodRepository + "blob/v0.28.1/horovod/runner/mpi_run.py",
-		func(b *Build) bool {
-			return b.MPI != nil && b.MPI.Name == abi.OpenMPI && version.Major(b.MPI.Version) >= 5
-		},
+		(*Build).usesOpenMPI5,
+	},
+	{
+		"openmpi5-output", "Open MPI 5 or later", "writes the files of --output-filename itself, as mpirun can lose their content",
+		horovodRepository + "blob/v0.28.1/horovod/runner/mpi_run.py", (*Build).usesOpenMPI5,
 	},
 	{
 		"xla-headers", "TensorFlow 2.19 or later", "includes XLA's headers, which have moved, only for a GPU", horovodRepository + "issues/4314",
@@ -88,6 +90,10 @@ var SourceFixes = []SourceFix{
 			return b.Wheel.Name == abi.PyTorch && version.Major(b.Wheel.Version) >= 2 && version.Compare(b.Horovod, "0.28.1") >= 0
 		},
 	},
+}
+
+func (b *Build) usesOpenMPI5() bool {
+	return b.MPI != nil && b.MPI.Name == abi.OpenMPI && version.Major(b.MPI.Version) >= 5
 }
 
 func (b *Build) usesTensorFlow(from string) bool {

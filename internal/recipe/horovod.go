@@ -98,9 +98,7 @@ func (r Recipe) configureHorovod(build plan.Build, inputs lock.Cell) Step {
 		Command: []string{"/bin/bash", "/recipe/configure-horovod.sh"}, Env: stepEnv(env...),
 	}
 	step.Scripts["fixes.json"] = edits(build.Fixes)
-	if slices.Contains(build.Fixes, "keras3") {
-		step.Scripts["keras3.py"] = embeddedFile("fixes/keras3.py")
-	}
+	maps.Copy(step.Scripts, addedModules(build.Fixes))
 	return step
 }
 
@@ -123,4 +121,21 @@ func edits(fixes []string) []byte {
 	}
 	data, _ := json.Marshal(chosen)
 	return data
+}
+
+// addedModules returns the files that the chosen fixes copy into Horovod's source, by name.
+func addedModules(fixes []string) map[string][]byte {
+	var chosen map[string][]struct{ Copy string }
+	if err := json.Unmarshal(edits(fixes), &chosen); err != nil {
+		panic(err) // The table is a constant.
+	}
+	modules := map[string][]byte{}
+	for _, fixEdits := range chosen {
+		for _, edit := range fixEdits {
+			if edit.Copy != "" {
+				modules[edit.Copy] = embeddedFile("fixes/" + edit.Copy)
+			}
+		}
+	}
+	return modules
 }

@@ -67,3 +67,37 @@ np.testing.assert_array_equal(model.get_weights()[0], 0)
 
 normalized = hvd_tf.SyncBatchNormalization(epsilon=0)(tf.fill([4, 1], float(rank)), training=True)
 np.testing.assert_allclose(normalized, (rank - np.arange(size).mean()) / np.arange(size).std(), atol=1e-5)
+
+
+def weights_after_schedule(optimizer, momentum_correction):
+    """Trains for three steps on a loss whose gradient is 1, while the learning rate doubles each step."""
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")])
+    model.compile(hvd.DistributedOptimizer(optimizer), loss=lambda _, prediction: prediction)
+    schedule = hvd.callbacks.LearningRateScheduleCallback(0.1, 2.0, momentum_correction=momentum_correction)
+    model.fit(np.ones((1, 1)), np.ones((1, 1)), epochs=3, verbose=0, callbacks=[schedule])
+    return model.get_weights()[0].item()
+
+
+# With the correction, each step is its own learning rate times 1, 1.5 and 1.75. With rho=0, RMSprop steps like SGD.
+corrected, uncorrected = -(0.1 + 0.2 * 1.5 + 0.4 * 1.75), -(0.1 + 0.25 + 0.525)
+for optimizer, correction, expected in [
+    (keras.optimizers.SGD(0.1, momentum=0.5), True, corrected),
+    (keras.optimizers.SGD(0.1, momentum=0.5), False, uncorrected),
+    (keras.optimizers.RMSprop(0.1, rho=0.0, momentum=0.5), True, corrected),
+    (keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1, momentum=0.5)), True, corrected),
+]:
+    np.testing.assert_allclose(weights_after_schedule(optimizer, correction), expected, rtol=1e-4)
+
+# Only rank 0 overflows, in the first of two steps. Every rank must skip that step, whichever wrapper is outside.
+keras.mixed_precision.set_global_policy("mixed_float16")
+for optimizer in [
+    hvd.DistributedOptimizer(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.5))),
+    keras.optimizers.LossScaleOptimizer(hvd.DistributedOptimizer(keras.optimizers.SGD(0.5))),
+    hvd.DistributedOptimizer(keras.optimizers.SGD(0.5)),  # compile() adds the LossScaleOptimizer.
+]:
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")])
+    model.compile(optimizer, loss=lambda _, prediction: prediction)
+    batches = np.array([[1000.0 if rank == 0 else 0.5], [(rank + 1) / size]])
+    model.fit(batches, np.zeros((2, 1)), batch_size=1, shuffle=False, verbose=0)
+    assert float(model.optimizer.dynamic_scale) == model.optimizer.initial_scale / 2
+    np.testing.assert_allclose(model.get_weights()[0], -0.5 * (size + 1) / (2 * size), rtol=1e-3)

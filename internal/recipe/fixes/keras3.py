@@ -1,8 +1,11 @@
 """Keras 3 for Horovod. stackbuild adds this module, and edits Horovod to call it."""
 
+import functools
+import importlib
 import os
 from typing import Any, Callable, List, Optional
 
+import numpy as np
 import tensorflow as tf
 
 
@@ -19,6 +22,36 @@ def backing(variable: Any) -> Any:
 def variables_of(optimizer: Any) -> List[Any]:
     variables = optimizer.variables
     return list(variables() if callable(variables) else variables)
+
+
+def correct_momentum(optimizer: Any, old_rate: float, new_rate: float) -> None:
+    """Rescales the velocity, which has the old learning rate folded in, to the new rate.
+
+    Horovod does this by multiplying the momentum by the same ratio for one step. In Keras 3 the momentum is a constant
+    of the compiled training step, but the velocity is a variable, and only their product enters the next velocity.
+    """
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    momentum = getattr(optimizer, "momentum", 0)
+    # Horovod itself corrects a momentum that is a variable.
+    if not isinstance(momentum, float) or momentum == 0:
+        return
+    kinds = {each.__name__ for each in type(optimizer).__mro__}
+    if "Muon" in kinds:
+        # Its velocity holds no learning rate.
+        return
+    if not kinds & {"SGD", "RMSprop"}:
+        raise ValueError(
+            f"Horovod cannot correct the momentum of {type(optimizer).__name__}, which is a constant. "
+            "Pass momentum_correction=False to the learning-rate callback."
+        )
+    # Before the first step neither attribute exists, and there is no velocity.
+    velocities = getattr(optimizer, "momentums" if "SGD" in kinds else "_momentums", [])
+    ratio = np.float32(new_rate) / np.float32(old_rate) if old_rate else 1
+    if ratio == 1:
+        return
+    for velocity in velocities:
+        if velocity is not None:
+            backing(velocity).assign(backing(velocity) * float(ratio))
 
 
 class Backend:
@@ -59,6 +92,13 @@ class Reducer:
                 reduced[at] = tf.math.scalar_mul(1 / tf.cast(size, gradient.dtype), gradient)
         return [reduced.get(at, gradient) for at, gradient in enumerate(gradients)]
 
+    def on_all_ranks(self, condition: Any) -> Any:
+        from horovod.tensorflow.mpi_ops import Sum, _allreduce
+
+        with tf.device("/CPU:0"):
+            failures = tf.cast(tf.logical_not(condition), tf.float32)
+            return tf.equal(_allreduce(failures, op=Sum, process_set=self.process_set), 0)
+
     def step(self, gradients: List[Any], variables: List[Any], apply: Callable[[List[Any]], Any], skip: Any) -> None:
         if self.passes == 1:
             apply(self.reduce(gradients, variables))
@@ -81,8 +121,28 @@ class Reducer:
         tf.cond(self.count.assign_add(1) % self.passes == 0, flush, skip)
 
 
+@functools.lru_cache(maxsize=None)
+def share_overflows() -> None:
+    """Makes a LossScaleOptimizer around a distributed optimizer skip a step on all ranks or on none. Runs once.
+
+    Otherwise a rank whose gradients overflow skips the allreduce that the others wait for. Under the mixed_float16
+    policy, model.compile() adds such a wrapper by itself, so the change has to be to Keras's class.
+    """
+    # tf.keras may be Keras 2, even in a process that has Keras 3 optimizers.
+    loss_scaler = importlib.import_module("keras").optimizers.LossScaleOptimizer
+    check_own = loss_scaler.check_finite
+
+    def check_finite(self: Any, grads: Any) -> Any:
+        finite = check_own(self, grads)
+        reducer = getattr(self.inner_optimizer, "_reducer", None)
+        return finite if reducer is None else reducer.on_all_ranks(finite)
+
+    loss_scaler.check_finite = check_finite
+
+
 def distribute(optimizer: Any, new_reducer: Callable[[], Reducer]) -> Any:
     """Keras 3 computes gradients outside the optimizer, so they are reduced as they are applied."""
+    share_overflows()
     base: Any = type(optimizer)
 
     class Distributed(base):  # type: ignore[misc]
