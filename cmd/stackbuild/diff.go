@@ -23,7 +23,8 @@ import (
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	return &cobra.Command{
+	var allowUnknown bool
+	command := &cobra.Command{
 		Use:   "diff A B",
 		Short: "Say what changed between two images or two locks, and whether it breaks the ABI",
 		Example: "  stackbuild diff oci:old:mxnet2-cpu oci:images:mxnet2-cpu\n" +
@@ -39,12 +40,15 @@ func (a *app) diffCommand() *cobra.Command {
 			if err == nil {
 				err = show(a, report.Diff{Schema: report.Schema, A: args[0], B: args[1], Diff: diff}, report.Stream.Diff)
 			}
-			if err == nil && diff.Verdict == compare.Breaking {
+			failed := diff.Verdict == compare.Breaking || diff.Verdict == compare.Unknown && !allowUnknown
+			if err == nil && failed {
 				return commandExit{status: fault.ExitNo}
 			}
 			return err
 		},
 	}
+	command.Flags().BoolVar(&allowUnknown, "allow-unknown", false, "exit with 0 although the effect of a change is not known")
+	return command
 }
 
 // An operand is a lock, or an image with the lock that it may hold.

@@ -2,45 +2,69 @@ package compare
 
 import (
 	"archive/tar"
+	"crypto/sha256"
 	"path"
 	"slices"
 	"strings"
 
-	"stackbuild/internal/abi"
-)
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-// apptainerDir holds what Apptainer makes of an image's configuration, and its own scripts.
-const apptainerDir = "/.singularity.d"
+	"stackbuild/internal/abi"
+	"stackbuild/internal/image"
+)
 
 var (
 	apptainerLinks = []string{"/.exec", "/.run", "/.shell", "/.test", "/environment", "/singularity"}
+	// apptainerRecords are never run. The labels are compared with the configuration.
+	apptainerRecords = []string{apptainerDir + "/labels.json", apptainerDir + "/Singularity"}
 	// A read-only filesystem needs these for a runtime to mount on.
 	mountDirs  = []string{"/dev", "/home", "/proc", "/root", "/sys", "/tmp", "/var", "/var/tmp"}
 	mountFiles = []string{"/etc/hosts", "/etc/resolv.conf"}
 )
 
 // dropAdditions removes from a flattened image what its format added, and returns the paths.
-// It never drops anything under a mount point.
-func dropAdditions(found, wanted listing) (dropped []string) {
+// A script is dropped only if it is one that stackbuild or Apptainer writes for the configuration.
+// Nothing under a mount point is dropped.
+func dropAdditions(found, wanted listing, config ocispec.Image) []string {
+	var dropped []string
 	byApptainer := found[apptainerDir] != nil
+	ours := runtimeFileHashes(config)
 	for name, e := range found {
-		shown := name
-		isMountFile := e.kind == tar.TypeReg && e.size == 0 && slices.Contains(mountFiles, name)
+		isFile := e.kind == tar.TypeReg
+		inApptainerDir := strings.HasPrefix(name+"/", apptainerDir+"/")
+		isMountFile := isFile && e.size == 0 && slices.Contains(mountFiles, name)
 		switch {
 		// Apptainer empties these even where the image has them.
 		case isMountFile && (byApptainer || wanted[name] == nil):
-			delete(wanted, name)
+		case isFile && slices.Contains(ours[name], e.hash):
+		case isFile && slices.Contains(apptainerRecords, name):
+		case isFile && int64(len(e.script)) == e.size && isApptainersOwn(name, e.script, config.Config):
 		case wanted[name] != nil:
 			continue
-		case name == apptainerDir || strings.HasPrefix(name, apptainerDir+"/"):
-			shown = apptainerDir
+		case e.kind == tar.TypeDir && (inApptainerDir || slices.Contains(mountDirs, name)):
 		case e.kind == tar.TypeSymlink && slices.Contains(apptainerLinks, name) && strings.HasPrefix(path.Join("/", e.target), apptainerDir+"/"):
-		case e.kind == tar.TypeDir && slices.Contains(mountDirs, name):
 		default:
 			continue
 		}
 		delete(found, name)
-		dropped = append(dropped, shown)
+		delete(wanted, name)
+		if inApptainerDir {
+			name = apptainerDir
+		}
+		dropped = append(dropped, name)
 	}
 	return abi.Set(dropped)
+}
+
+// runtimeFileHashes returns the hashes of the files that stackbuild adds in either flat form, by path.
+func runtimeFileHashes(config ocispec.Image) map[string][][sha256.Size]byte {
+	hashes := map[string][][sha256.Size]byte{}
+	for _, form := range []image.Form{image.SIF, image.Squashfs} {
+		// An image that cannot be written in a form has no files of that form.
+		files, _ := image.RuntimeFiles(config, form)
+		for name, content := range files {
+			hashes[name] = append(hashes[name], sha256.Sum256([]byte(content)))
+		}
+	}
+	return hashes
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/image"
 )
 
 // A FieldDifference is one value of the configuration that differs.
@@ -16,8 +17,22 @@ type FieldDifference struct {
 	Values
 }
 
-func setByApptainer(field, value string) bool {
-	return strings.HasPrefix(field, "config.Labels.org.label-schema.") || field == "config.Cmd" && value == `["`+apptainerDir+`/runscript"]`
+// isSetByFormat reports whether a flattened image's value differs from the rebuild's only by what the format adds.
+// The runscript is compared as a file.
+func isSetByFormat(field, value, rebuilt string) bool {
+	switch field {
+	case "config.Cmd":
+		return value == `["`+apptainerRunscript+`"]`
+	case "config.Env.LD_LIBRARY_PATH":
+		// Apptainer binds the host's GPU driver there.
+		withDriver := strings.TrimPrefix(rebuilt+":"+apptainerDir+"/libs", ":")
+		return strings.TrimSuffix(value, "/") == withDriver
+	case "config.Env.PS1":
+		return value == "Apptainer> "
+	case "config.Labels." + image.SourceDigestLabel:
+		return true
+	}
+	return strings.HasPrefix(field, "config.Labels.org.label-schema.")
 }
 
 func fieldDifferences(given, rebuilt Image, flattened bool) (differences []FieldDifference, err error) {
@@ -38,8 +53,10 @@ func fieldDifferences(given, rebuilt Image, flattened bool) (differences []Field
 		// Docker's formats have no annotations, and registries add their own.
 		case strings.HasPrefix(field, "annotations.") && inGiven != inRebuilt:
 			continue
+		// A format that keeps variables keeps them all.
+		case !inGiven && strings.HasPrefix(field, "config.Env.") && len(given.Config.Config.Env) > 0:
 		// Flattening keeps a part of the settings at most, and none of the history.
-		case flattened && (!inGiven || !strings.HasPrefix(field, "config.") || setByApptainer(field, a)):
+		case flattened && (!inGiven || !strings.HasPrefix(field, "config.") || isSetByFormat(field, a, b)):
 			continue
 		}
 		same := commonLength([]byte(a), []byte(b))

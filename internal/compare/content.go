@@ -118,7 +118,7 @@ func (c *Comparison) compareRoots(ctx context.Context, given, rebuilt Image) err
 	if err != nil {
 		return fmt.Errorf("read the rebuild: %w", err)
 	}
-	c.Ignored = dropAdditions(found, wanted)
+	c.Ignored = dropAdditions(found, wanted, rebuilt.Config)
 	c.compareListings(found, wanted, rebuilt)
 	return nil
 }

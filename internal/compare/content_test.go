@@ -15,6 +15,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"stackbuild/internal/image"
 )
 
 func must[T any](value T, err error) T {
@@ -149,7 +151,7 @@ func TestAFlattenedCopyMayAddOnlyWhatItsFormatDoes(t *testing.T) {
 	root := []member{
 		dir("."), dir("./etc"), dir("./opaque"), file("./etc/a", "new").with(func(h *tar.Header) { h.Uid, h.ModTime = 1000, time.Unix(60, 0) }),
 		{Header: tar.Header{Typeflag: tar.TypeLink, Name: "./etc/b", Linkname: "./etc/a"}},
-		dir(".singularity.d"), file(".singularity.d/runscript", "x"), link("singularity", ".singularity.d/runscript"), dir("proc"),
+		dir(".singularity.d"), file(".singularity.d/startscript", "#!/bin/sh\n# none\n"), link("singularity", ".singularity.d/runscript"), dir("proc"),
 		file("etc/hosts", ""), file("etc/resolv.conf", ""),
 	}
 	for want, more := range map[string][]member{
@@ -210,4 +212,46 @@ func TestALongLineIsShownAroundItsDifference(t *testing.T) {
 	lead := "..." + strings.Repeat("x", excerptLead)
 	expectEqual(t, at, Position{Byte: 170_001, Line: 20_001})
 	expectEqual(t, values, Values{lead + "Aline", lead + "B"})
+}
+
+func TestAFlattenedCopyMayRunNothingOfItsOwn(t *testing.T) {
+	rebuilt := imageOf(t, []member{file("a", "")}, []member{file("b", "")})
+	const variables = ".singularity.d/env/10-docker2singularity.sh"
+	flatten := func(form image.Form, more ...member) Image {
+		members := []member{file("a", ""), file("b", "")}
+		for name, content := range must(image.RuntimeFiles(rebuilt.Config, form)) {
+			members = append(members, file(name[1:], content))
+		}
+		return imageOf(t, append(members, more...))
+	}
+	for _, given := range []Image{
+		flatten(image.SIF), flatten(image.Squashfs),
+		flatten(image.SIF, file(variables, "#!/bin/sh\nexport PATH=\"/bin\"\nexport A=\"${A:-\"1\"}\"\n")),
+	} {
+		_, lines := compared(t, given, rebuilt)
+		expectEqual(t, lines, []string(nil))
+	}
+	for _, added := range []member{
+		file(".singularity.d/runscript", "#!/bin/sh\nother\n"),
+		file(".singularity.d/actions/exec", "other\n"),
+		file(".singularity.d/startscript", "#!/bin/other\n"),
+		file(".singularity.d/env/90-environment.sh", "# note\nother\n"),
+		file(".singularity.d/env/91-more.sh", "other\n"),
+		link(".singularity.d/env/90-environment.sh", "/a"),
+		file(".singularity.d/libs/libc.so.6", "code"),
+		file(variables, "export A=$(other)\n"),
+		file(variables, "export A=1${SLURM_JOB_ID:+2}\n"),
+		file("etc/rc", "other\n"),
+	} {
+		c, _ := compared(t, flatten(image.SIF, added), rebuilt)
+		if c.FilesDiffering != 1 || c.Files[0].Path != "/"+added.Name {
+			t.Errorf("%s with %q gave %+v", added.Name, added.content, c.Files)
+		}
+	}
+
+	given := flatten(image.SIF)
+	given.Config.Config.Env = []string{"PATH=/bin", "LD_LIBRARY_PATH=/.singularity.d/libs/"}
+	given.Config.Config.Labels[image.SourceDigestLabel] = rebuilt.Digest.String()
+	_, lines := compared(t, given, rebuilt)
+	expectEqual(t, lines, []string{"config.Env.A: (absent) | 1"})
 }

@@ -79,7 +79,7 @@ func (j *judge) numpy() {
 
 func (j *judge) toolchain() {
 	a, b := j.a.Toolchain, j.b.Toolchain
-	j.value("toolchain.compiler", a.Compiler, b.Compiler, fits("code from two GCCs mixes, given one std::string and a libstdc++ that is new enough"))
+	j.harmless("toolchain.compiler", a.Compiler, b.Compiler, "code from two GCCs mixes, given one std::string and a libstdc++ that is new enough")
 }
 
 func (j *judge) extensions() {

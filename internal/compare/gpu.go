@@ -53,7 +53,7 @@ func (j *judge) cuda() {
 	} else {
 		j.library("cuda.runtime", a.Runtime, b.Runtime, fits("later minor releases of CUDA run what was built on earlier ones"))
 	}
-	j.value("cuda.nvcc", a.NVCC, b.NVCC, fits("it matters only through the driver and the GPUs, which are judged apart"))
+	j.harmless("cuda.nvcc", a.NVCC, b.NVCC, "it matters only through the driver and the GPUs, which are judged apart")
 	j.ordered("cuda.min_driver", a.MinDriver, b.MinDriver, breaks("a cluster with an older driver ran A, and cannot run B"), fits("newer drivers run older code"))
 	j.kernels(a.GPUCode, b.GPUCode)
 }

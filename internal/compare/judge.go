@@ -72,6 +72,11 @@ func (j *judge) value(field, from, to string, r ruling) bool {
 	return true
 }
 
+// harmless records a field that is compatible whatever its values, and so also where one of them is unknown.
+func (j *judge) harmless(field, from, to, reason string) {
+	j.value(field, cmp.Or(from, unknown), cmp.Or(to, unknown), fits(reason))
+}
+
 // ordered records a version by the direction that it moved in.
 func (j *judge) ordered(field, from, to string, raised, lowered ruling) {
 	switch order := version.Compare(from, to); {

@@ -58,7 +58,7 @@ func TestEachChangeInBothDirections(t *testing.T) {
 		{"framework.cxx11_abi", func(m *m) { m.Framework.StringABI, m.Extensions[0].StringABI = abi.NewStringABI, abi.NewStringABI }, bad, bad},
 		{"framework.cxx11_abi", func(m *m) { m.Framework.StringABI = abi.UnknownStringABI }, Unknown, Unknown},
 		{"toolchain.compiler", func(m *m) { m.Toolchain.Compiler = "GCC 11.4.0" }, ok, ok},
-		{"toolchain.compiler", func(m *m) { m.Toolchain = abi.Toolchain{} }, Unknown, Unknown},
+		{"toolchain.compiler", func(m *m) { m.Toolchain = abi.Toolchain{} }, ok, ok},
 		{"extensions.horovod", func(m *m) { m.Extensions = nil }, bad, ok},
 		{"extensions.horovod.version", func(m *m) { m.Extensions[0].Version = "0.27.0" }, bad, ok},
 		{"extensions.horovod.cxx11_abi", func(m *m) { m.Extensions[0].StringABI = abi.NewStringABI }, bad, ok},

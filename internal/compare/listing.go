@@ -2,6 +2,7 @@ package compare
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -25,6 +26,8 @@ type entry struct {
 	// target is that of a link, or the numbers of a device.
 	target, attributes string
 	hash               [sha256.Size]byte
+	// script is the content, for a path at which Apptainer has a script.
+	script []byte
 	// layer and member say where its content is.
 	layer, member int
 }
@@ -67,11 +70,16 @@ func listLayer(ctx context.Context, image Image, at int) (listing, error) {
 	buffer := make([]byte, 256<<10)
 	return entries, walk(ctx, image, at, func(member int, header *tar.Header, content io.Reader) error {
 		hash := sha256.New()
+		var script bytes.Buffer
+		if _, isScript := apptainerScripts[path.Join("/", header.Name)]; isScript && header.Size <= maxScriptBytes {
+			content = io.TeeReader(content, &script)
+		}
 		if _, err := io.CopyBuffer(hash, content, buffer); err != nil {
 			return err
 		}
 		e := entryOf(header)
 		e.layer, e.member, e.hash = at, member, [sha256.Size]byte(hash.Sum(nil))
+		e.script = script.Bytes()
 		if original := entries[path.Join("/", header.Linkname)]; header.Typeflag == tar.TypeLink && original != nil {
 			e = original
 		}

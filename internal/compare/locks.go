@@ -15,7 +15,8 @@ type Cells struct {
 	Removed  []string `json:"removed"`
 }
 
-const beyondLocks = "a lock does not show what the stack file or the compile decides, such as cxx11_abi and the GPUs that Horovod is built for; compare the images for those"
+const beyondLocks = "not compared, since a lock does not hold them: the stack's cxx11_abi and GPU architectures, Horovod's CPU flags, " +
+	"and OpenMP runtimes inside wheels; compare the images for those"
 
 // Locks compares the cells that have the same name, or the only one of each.
 // A change that several cells share is listed once.
@@ -41,9 +42,8 @@ func Locks(a, b lock.Lock) Diff {
 		merged.add(name, Images(Contents{Manifest: predict(a[name]), Lock: a[name]}, Contents{Manifest: predict(b[name]), Lock: b[name]}))
 	}
 	slices.SortFunc(diff.Packages, byPackage)
-	if diff.Verdict = diff.worstEffect(); len(diff.Packages) > 0 {
-		diff.Notes = append(diff.Notes, beyondLocks)
-	}
+	diff.Verdict = diff.worstEffect()
+	diff.Notes = append(diff.Notes, beyondLocks)
 	return diff
 }
 

@@ -79,11 +79,36 @@ func moves(at slot, before, after []Build) (all []Move) {
 	if len(gone) == 1 && len(come) == 1 {
 		return []Move{{at.name, at.kind, direction(at.kind, gone[0].Version, come[0].Version), gone[0], come[0]}}
 	}
+	if at.kind == abi.CondaPackage && len(before) > 0 && len(after) > 0 {
+		return movesAcrossPrefixes(at, before, after)
+	}
 	for _, build := range gone {
 		all = append(all, Move{Name: at.name, Kind: at.kind, Change: Removed, From: build})
 	}
 	for _, build := range come {
 		all = append(all, Move{Name: at.name, Kind: at.kind, Change: Added, To: build})
+	}
+	return all
+}
+
+// movesAcrossPrefixes is for a conda package that both sides have, in prefixes that cannot be told apart.
+// It was neither added nor removed, so the oldest versions are paired, then the next, and the newest stands in for any that are lacking.
+func movesAcrossPrefixes(at slot, before, after []Build) []Move {
+	gone, come := unmatched(before, after), unmatched(after, before)
+	count := max(len(gone), len(come))
+	if len(gone) == 0 {
+		gone = before
+	}
+	if len(come) == 0 {
+		come = after
+	}
+	byVersion := func(a, b Build) int { return version.Order(a.Version, b.Version) }
+	gone = slices.SortedFunc(slices.Values(gone), byVersion)
+	come = slices.SortedFunc(slices.Values(come), byVersion)
+	var all []Move
+	for i := range count {
+		from, to := gone[min(i, len(gone)-1)], come[min(i, len(come)-1)]
+		all = append(all, Move{at.name, at.kind, direction(at.kind, from.Version, to.Version), from, to})
 	}
 	return all
 }

@@ -140,3 +140,15 @@ func TestALockPredictsItsImage(t *testing.T) {
 	// Its NCCL is a wheel.
 	expectEqual(t, predict(shipped(t, "torch27-cu126")["torch27-cu126"]).NCCL.Version, "2.26.2")
 }
+
+func TestACondaPackageInTwoPrefixesIsNeitherRemovedNorAdded(t *testing.T) {
+	with := func(releases ...string) (contents Contents) {
+		for _, release := range releases {
+			contents.Packages = append(contents.Packages, abi.Package{Name: "libzlib", Version: release, Kind: abi.CondaPackage})
+		}
+		return contents
+	}
+	expectEqual(t, moved(Images(with("1.2", "1.3"), with("1.3"))), []string{"upgraded libzlib 1.2>1.3 [image]"})
+	expectEqual(t, moved(Images(with("1.3"), with("1.2", "1.3"))), []string{"downgraded libzlib 1.3>1.2 [image]"})
+	expectEqual(t, moved(Images(with("1.3"), with())), []string{"removed libzlib 1.3> [image]"})
+}

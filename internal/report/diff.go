@@ -39,6 +39,9 @@ func (s Stream) Diff(report Diff) {
 	if report.Verdict == compare.Same {
 		summary = "no package or ABI differs"
 	}
+	if report.Verdict == compare.Same && report.Cells != nil {
+		summary += " in what the locks hold"
+	}
 	fmt.Fprintf(s, "%s: %s\n", s.effect(report.Verdict), summary)
 }
 
