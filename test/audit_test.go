@@ -48,6 +48,9 @@ func testAudit(t *testing.T, m machine) {
 	result := m.withIndexesAt(deadAddress).audit(t, nil, "--strict", cpuImage)
 	expectEqual(t, result.Manifest, m.manifest(t, "mxnet2-cpu"))
 	m.start(t, "audit", cpuImage, "--contains", "openblas<0.3.30").expect(0, "numpy 1.23.5:", "libopenblas64_p")
+	m.start(t, "audit", cpuImage, "--contains", "glibc<2.40").expect(0, "sysroot_linux-64 (glibc) 2.39")
+	m.start(t, "audit", cpuImage, "--contains", "glibc<2.39").expect(1, "no such package")
+	m.start(t, "audit", cpuImage, "--contains", "pmix").expect(0, "usually bundles pmix", "openmpi 4.0.4")
 	m.start(t, "audit", cpuImage, "--contains", "openssl<1").expect(1, "no such package")
 
 	// As a Dockerfile would build on it: the label stays, and MPI goes.
@@ -93,7 +96,7 @@ func TestAuditOfAVirtualenv(t *testing.T) {
 	name, wheel := wheelOf("user", "1.0", "py3-none-linux_x86_64", map[string]string{"user/x.abi3.so": needing("libsite.so.1")})
 	m.write(t, name, string(wheel))
 	m.write(t, "libsite.so.1", string(elftest.Library{}.Bytes()))
-	m.write(t, "job.env", "LD_LIBRARY_PATH="+m.dir+"\r\n")
+	m.write(t, "job.env", "SHLVL=1\r\nLD_LIBRARY_PATH="+m.dir+"\r\n")
 	m.start(t, "audit", name).expect(0, "libsite.so.1 was not checked", "--against")
 	m.audit(t, []string{"missing-library"}, name, "--against", "env")
 	m.audit(t, nil, name, "--against", "env", "--env", "job.env")

@@ -15,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
 	"stackbuild/internal/report"
 	"stackbuild/internal/store"
@@ -109,6 +110,7 @@ func TestHeavyModules(t *testing.T) {
 				s.openToUsers(t)
 				s.wrapper = []string{"/bin/sh", "-c", `umask 077; exec "$@"`, "sh"}
 				dir := s.path(c.dir)
+				shell(t, `mkdir -m 755 "$1"`, dir)
 				first := s.pinRelease(t, "1.22.0", "--install", dir, "--name", c.name)
 				s.pinRelease(t, "1.22.1", "--install", dir, "--name", c.name)
 				ms.load(t, dir, c.name, `test -f "$STACKBUILD_IMAGE"; env python 'a  "b"' '$HOME'`, `<numpy 1.22.1><a  "b"><$HOME>`)
@@ -183,10 +185,29 @@ func TestHeavyPinFromARegistry(t *testing.T) {
 	s.start(t, "run", "sw/images/sha256-"+first.Encoded()+".sif", "--", "python3").expect(0, "<numpy 1.22.0>")
 }
 
+func TestHeavyAPinSurvivesContainerdsCollector(t *testing.T) {
+	ctr, s := startContainerd(t), newStaff(t)
+	const name = "containerd:base:nightly"
+	publish := func(numpy string) digest.Digest {
+		released := s.release(t, "base", numpy)
+		check(t, s.open(t, "base").Publish(t.Context(), must(image.ParseTarget(name))))
+		return released
+	}
+	pinned := publish("1.22.0")
+	s.pin(t, name, "--site", "topaz.hcl").expect(0, "tag pin-"+pinned.Encoded())
+	unpinned := publish("1.22.1")
+	publish("1.22.2")
+	// Deleting a lease in this way waits for a collection.
+	shell(t, `"$1" leases create --id collect; "$1" leases delete --sync collect`, ctr)
+	s.start(t, "audit", "containerd:"+unpinned.String()).expect(fault.ExitUsage, "no longer holds")
+	s.pin(t, "--verify").expect(0, "base: ok")
+}
+
 // testPins needs a machine that has built oci:images:mxnet2-cpu.
 func testPins(t *testing.T, m machine) {
 	m.openToUsers(t)
 	m.write(t, "modules.hcl", `site "modules" { runtime = "apptainer" }`)
+	shell(t, `mkdir -m 755 "$1"`, m.path("sw"))
 	var pinned report.Pins
 	m.start(t, "pin", "--json", cpuImage, "--site", "modules.hcl", "--pins", "modules.json", "--install", "sw").expect(0).decode(&pinned)
 	installed := pinned.Pins[0].File

@@ -155,7 +155,7 @@ func TestPinRefusesBadUsage(t *testing.T) {
 		foreign + " --site topaz.hcl":                      "give one with --name",
 		"oci:images:base --site topaz.hcl --name ../a":     "cannot name a pin",
 		"oci:images:base oci:images:base --site topaz.hcl": "two of the images",
-		"--revoke base --reason x --rollback none":         "no such pin",
+		"--revoke none --reason x":                         "no such pin",
 		"--revoke base":                                    "go together",
 		"--rollback bsae":                                  `Did you mean "base"`,
 		"--rollback base@0":                                "names no single image",
@@ -187,6 +187,7 @@ func TestInstallLeavesRunningJobsAlone(t *testing.T) {
 	}
 	s := newStaff(t)
 	s.wrapper = []string{"/bin/sh", "-c", `umask 077; exec "$@"`, "sh"}
+	shell(t, `umask 022; mkdir -p "$1"`, s.path("sw/stacks"))
 	first := s.pinRelease(t, "1.22.0", "--install", "sw/stacks")
 	inUse := map[string]fs.FileInfo{}
 	check(t, filepath.WalkDir(s.path("sw"), func(path string, entry fs.DirEntry, err error) error {
@@ -235,7 +236,7 @@ func TestAnInstallationStaysTrue(t *testing.T) {
 	s.wrapper = []string{"/bin/sh", "-c", `umask 077; exec "$@"`, "sh"}
 	s.write(t, "topaz.hcl", "site \"topaz\" {\npartition \"big\" { sbatch = [\"-p batch,debug\"] }\n}")
 	first := s.pinRelease(t, "1.22.0", "--install", "sw", "--pins", "sw/pins.json")
-	expectEqual(t, must(os.Stat(s.path("sw"))).Mode().Perm(), 0o755)
+	expectEqual(t, must(os.Stat(s.path("sw"))).Mode().Perm(), 0o700)
 	if script := string(must(os.ReadFile(must(filepath.Glob(s.path("sw/commands/*/python")))[0]))); !strings.Contains(script, "\ndebug) ") {
 		t.Errorf("the command does not know Slurm's name for the partition:\n%s", script)
 	}
@@ -244,7 +245,7 @@ func TestAnInstallationStaysTrue(t *testing.T) {
 	sif := s.path("sw/images/sha256-" + first.Encoded() + ".sif")
 	check(t, errors.Join(os.Chmod(sif, 0o644), os.Truncate(sif, 40000)))
 	pin("--verify").expect(fault.ExitNo, "is damaged")
-	pin("--install", "sw").expect(0, "chmod a+rX sw/pins.json")
+	pin("--install", "sw").expect(0, "chmod -R a+rX sw/pins.json")
 	pin("--verify").expect(0)
 
 	s.release(t, "other", "1.22.0")

@@ -16,9 +16,10 @@ import (
 )
 
 type auditFlags struct {
-	against, env string
-	inventory    bool
-	contains     []string
+	against, env  string
+	inventory     bool
+	contains      []string
+	acceptWaivers []string
 }
 
 func (a *app) auditCommand() *cobra.Command {
@@ -37,6 +38,7 @@ func (a *app) auditCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&flags.against, "against", "", "judge a wheel as installed in this `target`: an image, environment or other wheel")
 	addEnvFlag(command, &flags.env)
+	addAcceptWaiverFlag(command, &flags.acceptWaivers)
 	command.Flags().BoolVar(&flags.inventory, "inventory", false, "list every package and bundled library too")
 	command.Flags().StringArrayVar(&flags.contains, "contains", nil, "list only the copies of a package or library, as `NAME[RANGE]`; exit 1 if there is none (repeatable)")
 	command.Flags().BoolVar(&a.options.Strict, "strict", false, "fail on warnings")
@@ -45,6 +47,11 @@ func (a *app) auditCommand() *cobra.Command {
 
 func addEnvFlag(command *cobra.Command, source *string) {
 	command.Flags().StringVar(source, "env", "", "judge with a job's variables: current, or a `file` that env wrote")
+}
+
+func addAcceptWaiverFlag(command *cobra.Command, rules *[]string) {
+	command.Flags().StringArrayVar(rules, "accept-waiver", nil, "trust the image's own waiver of this `rule` (repeatable)")
+	command.PreRunE = func(*cobra.Command, []string) error { return audit.CheckWaivable(*rules) }
 }
 
 func oneTargetArgs(_ *cobra.Command, args []string) error {
@@ -62,7 +69,7 @@ func targetOf(args []string) string {
 }
 
 func (a *app) examine(ctx context.Context, name string, flags auditFlags) (result subject.Result, err error) {
-	options := subject.Options{Against: flags.against}
+	options := subject.Options{Against: flags.against, AcceptWaivers: flags.acceptWaivers}
 	if flags.env != "" {
 		if options.Variables, err = subject.ReadVariables(flags.env); err != nil {
 			return result, err
@@ -94,7 +101,8 @@ func (a *app) audit(ctx context.Context, name string, flags auditFlags) error {
 	asText := report.Stream.Audit
 	failed := outcome.Verdict == abi.Refused || a.options.Strict && outcome.Verdict == abi.Warn
 	if len(queries) > 0 {
-		outcome.Inventory, asText = audit.Containing(outcome.Inventory, queries), report.Stream.Matches
+		outcome.Narrow(queries)
+		asText = report.Stream.Matches
 		failed = len(outcome.Inventory) == 0
 	} else if flags.inventory {
 		asText = report.Stream.AuditWithInventory

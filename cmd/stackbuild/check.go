@@ -20,9 +20,10 @@ import (
 )
 
 type checkFlags struct {
-	sites        []string
-	sbatch       bool
-	ranks, nodes int
+	sites         []string
+	acceptWaivers []string
+	sbatch        bool
+	ranks, nodes  int
 	// command is nil for the self-test.
 	command []string
 }
@@ -57,6 +58,7 @@ func (a *app) checkCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.sbatch, "sbatch", false, "print a job script in place of the launch line")
 	command.Flags().IntVar(&flags.ranks, "ranks", 2, "start `N` ranks in the launch line")
 	command.Flags().IntVar(&flags.nodes, "nodes", 2, "ask for `N` nodes in the job script")
+	addAcceptWaiverFlag(command, &flags.acceptWaivers)
 	command.Flags().BoolVar(&a.options.Strict, "strict", false, "fail on warnings")
 	return command
 }
@@ -70,7 +72,7 @@ func (a *app) check(ctx context.Context, name string, flags checkFlags) error {
 		a.stderr.Note("the script is for " + sites[0].Name + "; for another, write --site FILE#" + sites[1].Name)
 		sites = sites[:1]
 	}
-	result, err := a.examineWith(ctx, name, subject.Options{Sites: sites})
+	result, err := a.examineWith(ctx, name, subject.Options{Sites: sites, AcceptWaivers: flags.acceptWaivers})
 	if err != nil {
 		return err
 	}
@@ -109,7 +111,10 @@ func launchOn(site abi.Site, name string, result subject.Result, flags checkFlag
 		job.Image, _ = filepath.Abs(name)
 	}
 	if site.MPIMode == abi.Wi4MPI {
-		checked.Advice = "add the binds and variables of your Wi4MPI, which the line does not set up"
+		if checked.Advice != "" {
+			checked.Advice += "; also "
+		}
+		checked.Advice += "add the binds and variables of your Wi4MPI, which the line does not set up"
 	}
 	command := flags.command
 	if command == nil {

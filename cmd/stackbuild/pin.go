@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
@@ -16,7 +15,6 @@ import (
 	"stackbuild/internal/pins"
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
-	"stackbuild/internal/subject"
 	"stackbuild/internal/tags"
 )
 
@@ -55,7 +53,7 @@ func (a *app) pinCommand() *cobra.Command {
 	flags.StringVar(&f.Path, "pins", pins.DefaultPath, "the pins `file`")
 	flags.StringArrayVar(&f.SiteFiles, "site", nil, "judge against every site of this `file`, or with FILE#NAME one (repeatable; later commands use the same)")
 	flags.StringVar(&f.Name, "name", "", "pin the image under this `name` (default: its cell's)")
-	flags.BoolVar(&f.AllowABIChange, "allow-abi-change", false, "move a pin across a breaking change of ABI")
+	flags.BoolVar(&f.AllowABIChange, "allow-abi-change", false, "move a pin across a change of ABI that is breaking or unknown")
 	flags.StringArrayVar(&f.ResultFiles, "require-result", nil, "take only an image that passed on each site, as this output `file` of a self-test shows (repeatable)")
 	flags.StringVar(&f.install, "install", "", "lay out image files and Lmod and Tcl modules in this `folder`")
 	flags.StringVar(&f.Rollback, "rollback", "", "move a pin back to its last image, or to another, as `NAME[@DIGEST]`")
@@ -64,6 +62,7 @@ func (a *app) pinCommand() *cobra.Command {
 	flags.IntVar(&f.keep, "keep", 0, "keep only `N` earlier images of a pin (default: all)")
 	flags.BoolVar(&f.verify, "verify", false, "report the pins that have vanished or no longer fit their sites")
 	flags.StringArrayVar(&f.contains, "contains", nil, "list the pins that hold a package or library, as `NAME[RANGE]`; exit 1 if there is none (repeatable)")
+	addAcceptWaiverFlag(command, &f.AcceptWaivers)
 	flags.BoolVar(&f.Strict, "strict", false, "fail on warnings")
 	flags.BoolVar(&a.options.Offline, "offline", false, "do not download the program that writes SIF files")
 	return command
@@ -124,9 +123,7 @@ func (a *app) pinOutcome(ctx context.Context, f pinFlags) (outcome pinning.Outco
 	}
 	request.Scratch = scratchFolder()
 	request.Packer = func() (image.Packer, error) { return pipeline.NewPacker(a.options.Offline) }
-	request.Audit = func(ctx context.Context, name string, sites []abi.Site) (subject.Result, error) {
-		return a.examineWith(ctx, name, subject.Options{Sites: sites})
-	}
+	request.Audit = a.examineWith
 	if f.verify {
 		return request.Verify(ctx)
 	}

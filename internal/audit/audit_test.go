@@ -248,7 +248,8 @@ func TestEachUntrueFieldIsNamed(t *testing.T) {
 	check := func(flat map[string]string) (messages []string) {
 		report := w.audit(t)
 		report.CheckClaims([]Claim{{"the label", encoded}, {"the file", encoded}}, flat)
-		for _, finding := range abi.Select(report.Findings, abi.Error) {
+		waivers := AcceptedWaivers(report.Manifest.Waivers, []string{rules.StringABI.ID, rules.UntrueLabel.ID})
+		for _, finding := range abi.Select(rules.Waive(report.Findings, waivers), abi.Error) {
 			messages = append(messages, finding.Message)
 		}
 		return messages

@@ -18,7 +18,7 @@ type Claim struct {
 }
 
 // CheckClaims names each field in which an image's account of itself differs from what was measured.
-// The first claim's tests, warnings and waivers, which only its build could know, join the manifest.
+// The first claim's tests, warnings and waivers, which only its build could know, join the manifest. No waiver is applied.
 func (r *Report) CheckClaims(claims []Claim, flatLabels map[string]string) {
 	if len(claims) == 0 {
 		return
@@ -56,9 +56,6 @@ func (r *Report) CheckClaims(claims []Claim, flatLabels map[string]string) {
 			untrue("the label %s is %q, and the files show %q", name, said, r.Manifest.FlatLabels()[name])
 		}
 	}
-	r.Findings = rules.Waive(r.Findings, slices.DeleteFunc(slices.Clone(r.Manifest.Waivers), func(waiver abi.Waiver) bool {
-		return !slices.Contains(rules.WaivableIDs(), waiver.Rule)
-	}))
 }
 
 func orNothing(value string) string {

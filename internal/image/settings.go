@@ -27,17 +27,35 @@ const (
 	maxScripts     = 256
 )
 
-func settingsIn(root *squashfs.FS, form Form) (settings ocispec.ImageConfig, err error) {
+// UndeterminedVariables returns the variables that the scripts of a SIF file set in a way that cannot be followed,
+// each with the script and line. AnyVariable may be among them. The configuration has their values from before that line.
+func (i *Image) UndeterminedVariables() (map[string]string, error) {
+	if i.filesystem == nil {
+		return nil, nil
+	}
+	env, err := environmentIn(i.filesystem, i.reference.Form)
+	if err != nil {
+		return nil, err
+	}
+	return env.undetermined, nil
+}
+
+func environmentIn(root *squashfs.FS, form Form) (*environment, error) {
 	env := newEnvironment()
 	if form == Squashfs {
 		lines, err := root.ReadFile(enrootEnvironment, maxScriptBytes)
 		if err != nil {
-			return settings, err
+			return nil, err
 		}
 		env.addLines(string(lines))
 	}
 	// A squashfs may have been cut out of a SIF file, so it is searched for Apptainer's files too.
-	if err := addApptainerScripts(env, root); err != nil {
+	return env, addApptainerScripts(env, root)
+}
+
+func settingsIn(root *squashfs.FS, form Form) (settings ocispec.ImageConfig, err error) {
+	env, err := environmentIn(root, form)
+	if err != nil {
 		return settings, err
 	}
 	settings.Env = env.list()
@@ -68,7 +86,7 @@ func addApptainerScripts(env *environment, root *squashfs.FS) error {
 		if err != nil {
 			return err
 		}
-		env.addScript(string(script))
+		env.addScript(path.Join(apptainerEnvDir, name), string(script))
 	}
 	return nil
 }

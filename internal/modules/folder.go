@@ -5,7 +5,6 @@ package modules
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -38,8 +37,13 @@ func (f Folder) path(parts ...string) string {
 	return filepath.Join(string(f), filepath.Join(parts...))
 }
 
-// Make makes the folder, if need be.
-func (f Folder) Make() error { return f.explain(makeOpenDir(f.path("images"))) }
+// Make makes the installation's directory under the umask, if it does not exist. Everything inside follows that directory's access.
+func (f Folder) Make() error {
+	if err := os.MkdirAll(string(f), 0o777); err != nil {
+		return f.explain(err)
+	}
+	return f.explain(makeDir(f.path("images")))
+}
 
 // Lock keeps other installers waiting.
 func (f Folder) Lock(ctx context.Context) (unlock func(), err error) {
@@ -112,29 +116,9 @@ func (f Folder) hasAnyModule(version string) bool {
 	})
 }
 
-// makeOpenDir lets everyone into the folders that it makes, whatever the umask. Group rights and the setgid bit stay.
-func makeOpenDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeOpenDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	info, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
-	return os.Chmod(dir, info.Mode()|0o755)
-}
-
 func commit(file *atomicfile.File, mode fs.FileMode) error {
 	defer file.Discard()
-	if err := file.Chmod(mode); err != nil {
+	if err := inheritAccess(file.Name(), mode); err != nil {
 		return err
 	}
 	return file.Commit()
@@ -145,7 +129,7 @@ func put(path string, mode fs.FileMode, content string) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, []byte(content)) {
 		return nil
 	}
-	if err := makeOpenDir(filepath.Dir(path)); err != nil {
+	if err := makeDir(filepath.Dir(path)); err != nil {
 		return err
 	}
 	file, err := atomicfile.Create(path)

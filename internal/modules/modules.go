@@ -3,7 +3,6 @@ package modules
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,9 +34,6 @@ func IsLmodOnly(name string) bool { return strings.ContainsAny(name, "[{+=~") }
 // AddModule writes the module NAME/DIGEST, after all that it leads to.
 func (f Folder) AddModule(name string, version Version) error {
 	commands, err := f.addCommands(version)
-	if err == nil {
-		err = f.Post(version.Entry)
-	}
 	if err != nil {
 		return err
 	}
@@ -82,17 +78,4 @@ func (f Folder) Expire(name string, pin *pins.Pin) (err error) {
 		}
 	}
 	return err
-}
-
-func (f Folder) notice(entry pins.Entry) string { return f.path("revoked", fileName(entry.Digest)) }
-
-// Post makes every module of an entry's image warn if it is revoked, and not otherwise.
-func (f Folder) Post(entry pins.Entry) error {
-	if entry.Revoked != nil {
-		return put(f.notice(entry), 0o644, "has been revoked: "+entry.Revoked.Reason+"\n")
-	}
-	if err := os.Remove(f.notice(entry)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }

@@ -2,19 +2,13 @@ package pinning
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
-	"stackbuild/internal/modules"
 	"stackbuild/internal/pins"
-	"stackbuild/internal/rules"
 )
 
 const minDigestDigits = 6
@@ -76,7 +70,7 @@ func (r *run) rollBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.judge(&line, rules.JudgeSites(entry.Manifest, sites))
+	r.judge(&line, r.checkRecorded(*entry, sites))
 	if opened, err := r.file.Open(ctx, *entry, r.Scratch); err == nil {
 		opened.Close()
 	} else if r.Install != "" && (r.Install.Has(entry.Digest, image.SIF) || r.Install.Has(entry.Digest, image.Squashfs)) {
@@ -92,53 +86,12 @@ func (r *run) rollBack(ctx context.Context) error {
 		if restored.Sites, restored.SiteFiles = pin.Current.Sites, pin.Current.SiteFiles; r.sites != nil {
 			r.recordSites(&restored)
 		}
+		restored.AcceptedWaivers = r.acceptedWaivers(*entry)
 		pin.Move(restored)
 		line.Current = true
 	}
 	r.Pins = append(r.Pins, line)
 	return nil
-}
-
-func (r *run) revoke() error {
-	name, entry, err := r.choose(r.Revoke)
-	// An image that has expired from the file may still be installed, or in users' locks.
-	if _, whole, _ := strings.Cut(r.Revoke, "@"); err != nil && r.file.Pins[name] != nil && digest.Digest(whole).Validate() == nil {
-		entry, err = &pins.Entry{Digest: digest.Digest(whole)}, nil
-	}
-	if r.revoked = err == nil; err != nil {
-		return err
-	} else if entry == nil {
-		entry = &r.file.Pins[name].Current
-	}
-	r.file.Revoke(*entry, pins.Revocation{Reason: strings.Join(strings.Fields(r.Reason), " "), Date: r.today()})
-	r.Pins = append(r.Pins, r.lineOf(name, *entry, Revoked))
-	return nil
-}
-
-// postRevocation reaches every installation, with or without --install, as a warning must not wait for one.
-func (r *run) postRevocation() (err error) {
-	if r.Revoke == "" {
-		return nil
-	}
-	banned := r.file.RevokedEntries()
-	for _, spelt := range r.file.Installs {
-		folder := modules.Folder(r.file.LocatePath(spelt))
-		if _, statErr := os.Stat(string(folder)); statErr != nil {
-			r.Notes = append(r.Notes, fmt.Sprintf("%s is not here, so its modules do not warn; run `stackbuild pin --install` where it is", folder))
-			continue
-		}
-		for _, entry := range banned {
-			if postErr := folder.Post(entry); postErr != nil {
-				err = errors.Join(err, fmt.Errorf("the modules in %s do not warn yet: %w; have its owner run `stackbuild pin --install`", folder, postErr))
-			}
-		}
-	}
-	for _, name := range r.file.Names() {
-		if r.file.Pins[name].Current.Revoked != nil {
-			r.Notes = append(r.Notes, name+" still stands for a revoked image; pin one with the fix, or use --rollback")
-		}
-	}
-	return err
 }
 
 // expire trims the pins that the request has moved, or with none all.
@@ -149,9 +102,11 @@ func (r *run) expire() {
 		if len(pin.Earlier) <= *r.Keep || len(moved) > 0 && !slices.ContainsFunc(moved, func(line Line) bool { return line.Name == name }) {
 			continue
 		}
-		for _, entry := range pin.Earlier[*r.Keep:] {
-			r.Pins = append(r.Pins, r.lineOf(name, entry, Expired))
-		}
+		expired := pin.Earlier[*r.Keep:]
 		pin.Earlier = pin.Earlier[:*r.Keep]
+		for _, entry := range expired {
+			r.Pins = append(r.Pins, r.lineOf(name, entry, Expired))
+			r.noteUnusedTag(entry)
+		}
 	}
 }

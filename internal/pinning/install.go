@@ -16,7 +16,6 @@ import (
 	"stackbuild/internal/launch"
 	"stackbuild/internal/modules"
 	"stackbuild/internal/pins"
-	"stackbuild/internal/rules"
 	"stackbuild/internal/subject"
 )
 
@@ -96,6 +95,8 @@ func (r *run) install(ctx context.Context) (err error) {
 		r.noteStaleInstalls()
 		return nil
 	}
+	// The warnings come first, and also reach the modules of pins that have expired or no longer fit.
+	err = r.Install.PostRevocations(r.file)
 	var pinned []digest.Digest
 	for _, name := range r.file.Names() {
 		if failure := r.installPin(ctx, name); failure != nil {
@@ -103,11 +104,12 @@ func (r *run) install(ctx context.Context) (err error) {
 		}
 		for _, entry := range r.file.Pins[name].Entries() {
 			pinned = append(pinned, entry.Digest)
+			err = errors.Join(err, r.Install.LiftRevocation(r.file, entry))
 		}
 	}
 	for _, path := range []string{r.Path, string(r.Install)} {
-		if info, statErr := os.Stat(path); statErr == nil && info.Mode()&0o004 == 0 {
-			r.Notes = append(r.Notes, "not everyone can read "+path+"; if they should, run "+launch.Line([]string{"chmod", "a+rX", path}))
+		if info, statErr := os.Stat(path); statErr == nil && info.Mode()&0o005 == 0 {
+			r.Notes = append(r.Notes, "not everyone can read "+path+"; if they should, run "+launch.Line([]string{"chmod", "-R", "a+rX", path}))
 		}
 	}
 	r.ModulePaths, r.Unused = map[string]string{"lmod": r.Install.LmodPath(), "tcl": r.Install.TclPath()}, r.Install.Unused(pinned)
@@ -132,7 +134,7 @@ func (r *run) installPin(ctx context.Context, name string) error {
 	}
 	line := r.lineOf(name, pin.Current, Installed)
 	at := slices.IndexFunc(r.Pins, func(other Line) bool { return other.Name == name && other.Digest == line.Digest })
-	if r.judge(&line, rules.JudgeSites(pin.Current.Manifest, sites)); line.Status == Refused {
+	if r.judge(&line, r.checkRecorded(pin.Current, sites)); line.Status == Refused {
 		r.Pins, r.Failed = append(r.Pins, line), true
 		r.Notes = append(r.Notes, "the modules of "+name+" are as they were; all else was done")
 		return nil
@@ -183,7 +185,7 @@ func (r *run) versionOf(ctx context.Context, entry pins.Entry, sites []abi.Site)
 		form, err := formFor(site)
 		file := r.Install.Image(entry.Digest, form)
 		if err == nil && site.MPIMode == abi.Bind && entry.Manifest.MPI != nil && measured.HostMPI == nil {
-			measured, err = r.Audit(ctx, file.String(), sites)
+			measured, err = r.Audit(ctx, file.String(), subject.Options{Sites: sites})
 		}
 		if err != nil {
 			return version, err

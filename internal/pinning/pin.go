@@ -3,6 +3,7 @@ package pinning
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
 	"stackbuild/internal/pins"
+	"stackbuild/internal/subject"
 )
 
 // A candidate is an image that has been measured, and not yet held against the pins.
@@ -65,12 +67,17 @@ func (r *run) examine(ctx context.Context, text string, results []result) (found
 	if found.entry.Image, err = r.file.Spell(reference); err != nil {
 		return found, err
 	}
+	found.entry.Lineage, err = pins.ReadLineage(ctx, opened)
+	if err != nil {
+		return found, fmt.Errorf("find what %s is built on: %w", text, err)
+	}
 	// A nightly build may move the tag at any moment.
-	measured, err := r.Audit(ctx, opened.ExactReference().String(), r.sites)
+	measured, err := r.Audit(ctx, opened.ExactReference().String(), subject.Options{Sites: r.sites, AcceptWaivers: r.AcceptWaivers})
 	if err != nil {
 		return found, err
 	}
 	found.entry.Manifest, found.entry.Packages, found.findings = measured.Manifest, measured.Inventory, measured.Findings
+	found.entry.AcceptedWaivers = r.acceptedWaivers(found.entry)
 	r.recordSites(&found.entry)
 	if len(r.ResultFiles) > 0 {
 		found.entry.Proofs, found.unproven = prove(results, labels[image.InputHashLabel], measured.Manifest, r.sites)
@@ -103,8 +110,9 @@ func (r *run) pin(found candidate) Line {
 		}
 		entry.Date = cmp.Or(pin.Current.Date, entry.Date)
 	default:
-		if line.compare(pin.Current, entry); line.Changes.Verdict == compare.Breaking && !r.AllowABIChange {
-			line.refuse("it would break what users have compiled on the pinned image; pin it under another --name, or give --allow-abi-change")
+		line.compare(pin.Current, entry)
+		if !r.AllowABIChange {
+			line.refuseABIChange()
 		}
 	}
 	if line.Status == Refused {
@@ -122,6 +130,16 @@ func (r *run) pin(found candidate) Line {
 	pin.Move(entry)
 	r.file.Pins[found.name], line.Current = pin, true
 	return line
+}
+
+func (l *Line) refuseABIChange() {
+	const fix = "; pin it under another --name, or give --allow-abi-change"
+	switch l.Changes.Verdict {
+	case compare.Breaking:
+		l.refuse("it would break what users have compiled on the pinned image" + fix)
+	case compare.Unknown:
+		l.refuse("it has a change that cannot be shown to be compatible with the pinned image" + fix)
+	}
 }
 
 // compare needs neither image.

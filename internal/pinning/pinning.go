@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/audit"
 	"stackbuild/internal/compare"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
@@ -30,6 +31,8 @@ type Request struct {
 	ResultFiles    []string
 	AllowABIChange bool
 	Strict         bool
+	// AcceptWaivers are the rules whose waivers in an image's manifest are to count.
+	AcceptWaivers []string
 	// Rollback and Revoke are NAME[@DIGEST].
 	Rollback, Revoke, Reason string
 	// Keep is the number of earlier entries that stay; nil for all.
@@ -39,7 +42,7 @@ type Request struct {
 	Date    time.Time
 
 	Scratch string
-	Audit   func(ctx context.Context, image string, sites []abi.Site) (subject.Result, error)
+	Audit   func(ctx context.Context, image string, options subject.Options) (subject.Result, error)
 	Packer  func() (image.Packer, error)
 }
 
@@ -77,7 +80,9 @@ type Line struct {
 	// Previous is what the pin was moved from, and Changes how that differs.
 	Previous digest.Digest `json:"previous,omitempty"`
 	Changes  *compare.Diff `json:"changes,omitempty"`
-	Matches  []abi.Package `json:"matches,omitempty"`
+	Matches  []audit.Match `json:"matches,omitempty"`
+	// Tag is the one that keeps the image from being garbage-collected.
+	Tag string `json:"tag,omitempty"`
 	// File is the installed image.
 	File string `json:"file,omitempty"`
 	// Launch starts the ranks of a job that has loaded the module.
@@ -105,15 +110,13 @@ type run struct {
 	file *pins.File
 	// sites are those of SiteFiles.
 	sites []abi.Site
-	// revoked is set once a ban has been made, which stands even if the rollback beside it fails.
-	revoked bool
+	// alsoRevoked are the other entries that a revocation has reached, and postErr says where it could not be posted.
+	alsoRevoked []Line
+	postErr     error
 }
 
-func (r Request) start() (*run, error) {
-	started := &run{Request: r, Outcome: Outcome{File: r.Path, Pins: []Line{}, Notes: []string{}}}
-	var err error
-	started.sites, err = readSites(r.SiteFiles)
-	return started, err
+func (r Request) newRun() *run {
+	return &run{Request: r, Outcome: Outcome{File: r.Path, Pins: []Line{}, Notes: []string{}}}
 }
 
 // read takes a missing file for an empty one only if there is something to put in it.
@@ -150,17 +153,33 @@ func (r *run) judge(line *Line, findings []abi.Finding) {
 	}
 }
 
-// Apply makes the changes that a request asks for. If any image is refused, it makes none.
+// Apply makes the changes that a request asks for. If any image is refused, no pin moves. A revocation stands whatever else fails.
 func (r Request) Apply(ctx context.Context) (Outcome, error) {
-	run, err := r.start()
-	if err == nil {
+	run := r.newRun()
+	if r.Revoke == "" {
+		err := run.apply(ctx)
+		return run.Outcome, err
+	}
+	if err := run.revoke(ctx); err != nil {
+		return run.Outcome, err
+	}
+	var err error
+	if r.movesPins() || r.Install != "" {
 		err = run.apply(ctx)
 	}
-	return run.Outcome, err
+	run.finishRevocation()
+	return run.Outcome, errors.Join(run.postErr, err)
 }
 
+func (r Request) movesPins() bool { return len(r.Images) > 0 || r.Rollback != "" || r.Keep != nil }
+
 func (r *run) apply(ctx context.Context) error {
-	// A damaged file shows before any image is read, and no lock is held while they are.
+	var err error
+	r.sites, err = readSites(r.SiteFiles)
+	if err != nil {
+		return err
+	}
+	// A corrupt file shows before any image is read, and no lock is held while the images are audited.
 	if err := r.read(); err != nil {
 		return err
 	}
@@ -168,8 +187,6 @@ func (r *run) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	changes := len(r.Images) > 0 || r.Rollback != "" || r.Revoke != "" || r.Keep != nil
-	// The pins file may lie in the folder, which its lock would make under the umask.
 	if r.Install != "" {
 		if err := r.Install.Make(); err != nil {
 			return err
@@ -179,7 +196,7 @@ func (r *run) apply(ctx context.Context) error {
 	unlock, lockErr := pins.Lock(ctx, r.Path)
 	if lockErr == nil {
 		defer unlock()
-	} else if changes {
+	} else if r.movesPins() {
 		return lockErr
 	}
 	if r.Install != "" {
@@ -192,50 +209,63 @@ func (r *run) apply(ctx context.Context) error {
 	if err := r.read(); err != nil {
 		return err
 	}
-	if err = r.change(ctx, candidates); err == nil && r.Failed && !r.revoked {
-		return nil
-	} else if err == nil {
-		err = r.prepareInstall(ctx)
+	if r.Revoke == "" {
+		r.completeLineage(ctx)
 	}
-	if lockErr != nil {
-		r.Notes = append(r.Notes, r.Path+" cannot be written, so --revoke will not know of this folder; install again after one")
-	} else if err == nil {
-		err = r.file.Write()
-	}
-	if err != nil {
-		// Nothing has been written, so nothing is to be reported as done.
-		r.Pins = nil
+
+	revoked := len(r.Pins)
+	if err := r.changeAndWrite(ctx, candidates, lockErr == nil); err != nil {
+		// Only the revocation has been written, so nothing else is to be reported as done.
+		r.Pins = r.Pins[:revoked]
 		return err
 	}
-	err = errors.Join(r.postRevocation(), r.install(ctx))
+	if r.Failed {
+		return nil
+	}
+	err = r.install(ctx)
 	r.describeBases()
 	return err
 }
 
-func (r *run) change(ctx context.Context, candidates []candidate) error {
+func (r *run) changeAndWrite(ctx context.Context, candidates []candidate, writable bool) error {
 	r.pinAll(candidates)
-	// First, so that one command can revoke a pin and leave it.
-	if r.Revoke != "" && !r.Failed {
-		if err := r.revoke(); err != nil {
-			return err
-		}
-	}
-	if r.Rollback != "" && !r.Failed {
+	if r.Rollback != "" {
 		if err := r.rollBack(ctx); err != nil {
 			return err
 		}
 	}
-	if r.Failed && !r.revoked {
-		for i := range r.Pins {
-			if r.Pins[i].Status != Refused {
-				r.Pins[i].Status = Held
-			}
-		}
-		r.Notes = append(r.Notes, r.Path+" is as it was")
-	} else if r.Keep != nil && !r.Failed {
+	if r.Failed {
+		r.holdBack()
+		return nil
+	}
+	if r.Keep != nil {
 		r.expire()
 	}
-	return nil
+	if err := r.prepareInstall(ctx); err != nil {
+		return err
+	}
+	if err := r.keepImages(ctx); err != nil {
+		return err
+	}
+	if !writable {
+		r.Notes = append(r.Notes, r.Path+" cannot be written, so --revoke will not know of this directory; install again after one")
+		return nil
+	}
+	return r.file.Write()
+}
+
+// holdBack reports the images that passed, in a request that moves no pin.
+func (r *run) holdBack() {
+	for i, line := range r.Pins {
+		if line.Status != Refused && line.Status != Revoked {
+			r.Pins[i].Status = Held
+		}
+	}
+	if r.Revoke != "" {
+		r.Notes = append(r.Notes, "the revocation is recorded, and no pin has moved")
+		return
+	}
+	r.Notes = append(r.Notes, r.Path+" is as it was")
 }
 
 // isGone tells an image that is missing or damaged from one that could not be reached.

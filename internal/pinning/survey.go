@@ -10,27 +10,39 @@ import (
 	"stackbuild/internal/image"
 	"stackbuild/internal/modules"
 	"stackbuild/internal/pins"
-	"stackbuild/internal/rules"
+	"stackbuild/internal/subject"
 )
 
 // survey visits every entry, and changes nothing.
 func (r Request) survey(visit func(run *run, name string, entry pins.Entry) error) (Outcome, error) {
-	run, err := r.start()
-	if err == nil {
-		err = run.read()
-	}
+	run, err := r.startSurvey()
 	if err != nil {
 		return run.Outcome, err
 	}
-	for _, name := range run.file.Names() {
-		for _, entry := range run.file.Pins[name].Entries() {
-			if failure := visit(run, name, entry); failure != nil {
+	return run.visitAll(visit)
+}
+
+func (r Request) startSurvey() (*run, error) {
+	run := r.newRun()
+	var err error
+	run.sites, err = readSites(r.SiteFiles)
+	if err != nil {
+		return run, err
+	}
+	return run, run.read()
+}
+
+func (r *run) visitAll(visit func(run *run, name string, entry pins.Entry) error) (Outcome, error) {
+	var err error
+	for _, name := range r.file.Names() {
+		for _, entry := range r.file.Pins[name].Entries() {
+			if failure := visit(r, name, entry); failure != nil {
 				err = errors.Join(err, failure)
 				break
 			}
 		}
 	}
-	return run.Outcome, err
+	return r.Outcome, err
 }
 
 // List returns every entry.
@@ -62,7 +74,13 @@ func (r Request) Containing(queries []audit.Query) (Outcome, error) {
 
 // Verify finds the entries that have vanished, are revoked or no longer fit. Only a current one fails it.
 func (r Request) Verify(ctx context.Context) (Outcome, error) {
-	return r.survey(func(run *run, name string, entry pins.Entry) error {
+	started, err := r.startSurvey()
+	if err != nil {
+		return started.Outcome, err
+	}
+	// An image that cannot be read is reported by verify.
+	started.file.CompleteLineage(ctx, r.Scratch)
+	return started.visitAll(func(run *run, name string, entry pins.Entry) error {
 		line, err := run.verify(ctx, name, entry)
 		if err != nil {
 			return fmt.Errorf("verify %s: %w", name, err)
@@ -103,7 +121,7 @@ func (r *run) verify(ctx context.Context, name string, entry pins.Entry) (Line, 
 
 // measureAgain reads every layer if thorough. Otherwise, or if the image is gone, the findings are from the recorded manifest.
 func (r *run) measureAgain(ctx context.Context, entry pins.Entry, sites []abi.Site, thorough bool) ([]abi.Finding, error) {
-	recorded := rules.JudgeSites(entry.Manifest, sites)
+	recorded := r.checkRecorded(entry, sites)
 	opened, err := r.file.Open(ctx, entry, r.Scratch)
 	if err != nil {
 		return recorded, err
@@ -112,7 +130,7 @@ func (r *run) measureAgain(ctx context.Context, entry pins.Entry, sites []abi.Si
 	if !thorough {
 		return recorded, nil
 	}
-	measured, err := r.Audit(ctx, opened.ExactReference().String(), sites)
+	measured, err := r.Audit(ctx, opened.ExactReference().String(), subject.Options{Sites: sites, AcceptWaivers: r.acceptedWaivers(entry)})
 	if err != nil {
 		return recorded, err
 	}

@@ -78,6 +78,7 @@ func Parse(path string, data []byte) (*File, error) {
 	file.Installs = stored.Installs
 	maps.Copy(file.Pins, stored.Pins)
 	maps.Copy(file.revoked, stored.Revoked)
+	file.dropLiftedBans()
 	file.markRevoked()
 	return file, nil
 }
@@ -121,6 +122,9 @@ func (s storedFile) validate() error {
 	for _, image := range slices.Sorted(maps.Keys(s.Revoked)) {
 		if image.Validate() != nil || s.Revoked[image] == nil || s.Revoked[image].Reason == "" {
 			return fmt.Errorf("the revocation of %.80q needs a whole digest and a reason", image)
+		}
+		if base := s.Revoked[image].Base; base != "" && base.Validate() != nil {
+			return fmt.Errorf("the revocation of %s has a base that is not a whole digest", image)
 		}
 	}
 	return nil

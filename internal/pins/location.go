@@ -8,7 +8,10 @@ import (
 	"stackbuild/internal/image"
 )
 
-func (f *File) dir() string { return filepath.Dir(realPath(f.Path)) }
+// RealPath returns the file's absolute path, with no symbolic link in it.
+func (f *File) RealPath() string { return realPath(f.Path) }
+
+func (f *File) dir() string { return filepath.Dir(f.RealPath()) }
 
 // SpellPath writes a path for this file. Only an absolute one outside the file's folder stays absolute.
 func (f *File) SpellPath(path string) string {

@@ -2,7 +2,6 @@
 package pins
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -42,16 +41,19 @@ type Entry struct {
 	Digest digest.Digest `json:"digest"`
 	// MadeFrom is the image that a SIF file or a squashfs was written from.
 	MadeFrom digest.Digest `json:"made_from,omitempty"`
+	Lineage
 	// Image is where it was found. A relative path starts at the pins file.
 	Image string `json:"image"`
 	// Date is the day on which it was pinned.
 	Date string `json:"date,omitempty"`
 	// Sites are those that it was checked against, and SiteFiles what --site named.
-	Sites     []string      `json:"sites,omitempty"`
-	SiteFiles []string      `json:"site_files,omitempty"`
-	Proofs    []Proof       `json:"proofs,omitempty"`
-	Manifest  abi.Manifest  `json:"manifest"`
-	Packages  []abi.Package `json:"packages"`
+	Sites     []string `json:"sites,omitempty"`
+	SiteFiles []string `json:"site_files,omitempty"`
+	Proofs    []Proof  `json:"proofs,omitempty"`
+	// AcceptedWaivers are the rules whose waivers in the manifest were accepted when it was pinned.
+	AcceptedWaivers []string      `json:"accepted_waivers,omitempty"`
+	Manifest        abi.Manifest  `json:"manifest"`
+	Packages        []abi.Package `json:"packages"`
 	// Revoked is nil for an image that may be used.
 	Revoked *Revocation `json:"-"`
 }
@@ -63,12 +65,6 @@ type Proof struct {
 	Ranks     int    `json:"ranks"`
 	Device    string `json:"device"`
 	Transport string `json:"transport,omitempty"`
-}
-
-// A Revocation says why an image must no longer be used.
-type Revocation struct {
-	Reason string `json:"reason"`
-	Date   string `json:"date,omitempty"`
 }
 
 // Entries returns the current entry and then the earlier ones.
@@ -95,45 +91,22 @@ func (f *File) Find(name string) (*Pin, error) {
 	return nil, fault.Usage("%s has no such pin: %s", f.Path, spelling.Suggest(name, f.Names()))
 }
 
-// Revocation returns why a digest was revoked, or nil.
-func (f *File) Revocation(image digest.Digest) *Revocation { return f.revoked[image] }
-
-// RevocationOf also goes by what an entry was made from.
-func (f *File) RevocationOf(entry Entry) *Revocation {
-	return cmp.Or(f.revoked[entry.Digest], f.revoked[entry.MadeFrom])
+// Lists reports whether any pin has an image, as its current or an earlier one.
+func (f *File) Lists(pinned digest.Digest) bool {
+	return slices.ContainsFunc(f.entries(), func(entry *Entry) bool { return entry.Digest == pinned })
 }
 
-// Revoke marks an image under every name, and in every form.
-func (f *File) Revoke(entry Entry, why Revocation) {
-	if f.revoked[entry.Digest] = &why; entry.MadeFrom != "" {
-		f.revoked[entry.MadeFrom] = &why
-	}
-	f.markRevoked()
-}
-
-// RevokedEntries returns one for each banned digest, be it listed under a name or not.
-func (f *File) RevokedEntries() (entries []Entry) {
-	for _, banned := range slices.Sorted(maps.Keys(f.revoked)) {
-		entries = append(entries, Entry{Digest: banned, Revoked: f.revoked[banned]})
+// entries returns those of every pin, to be changed in place.
+func (f *File) entries() []*Entry {
+	var entries []*Entry
+	for _, name := range f.Names() {
+		pin := f.Pins[name]
+		entries = append(entries, &pin.Current)
+		for i := range pin.Earlier {
+			entries = append(entries, &pin.Earlier[i])
+		}
 	}
 	return entries
-}
-
-// markRevoked also bans a file that was made from a banned image by its own digest, which outlives its entry.
-func (f *File) markRevoked() {
-	for _, pin := range f.Pins {
-		for _, entry := range pin.Entries() {
-			if why := f.RevocationOf(entry); why != nil {
-				f.revoked[entry.Digest] = why
-			}
-		}
-	}
-	for _, pin := range f.Pins {
-		pin.Current.Revoked = f.RevocationOf(pin.Current)
-		for i := range pin.Earlier {
-			pin.Earlier[i].Revoked = f.RevocationOf(pin.Earlier[i])
-		}
-	}
 }
 
 const maxNameBytes = 200

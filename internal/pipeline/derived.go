@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -36,20 +35,27 @@ func (l *locker) planDerived(ctx context.Context, declared stack.Cell) (Cell, er
 		return lock.Input{Request: s.request(), Image: facts}, err
 	})
 	if errors.Is(err, errOffline) {
-		return Cell{plan.Derive(declared, nil), lock.Cell{}, false}, nil
+		return Cell{plan.Derive(declared, nil, nil), lock.Cell{}, false}, nil
 	} else if err != nil {
 		return Cell{}, err
 	}
-	standing, err := standingOf(declared.From, digest.Digest(from.Image.Digest))
-	cell := Cell{plan.Derive(declared, from.Image, standing...), lock.Cell{s.input: from}, true}
-	if err != nil || cell.Build == nil {
-		return cell, err
+	standing, err := l.standingOf(ctx, s, from.Image)
+	if err != nil {
+		return Cell{}, err
+	}
+	cell := Cell{plan.Derive(declared, from.Image, nil, standing...), lock.Cell{s.input: from}, true}
+	if cell.Build == nil {
+		// The locked packages stay, so that --locked reports the refusal and not a lock that would change.
+		maps.Copy(cell.Inputs, l.stored[declared.Name])
+		cell.Inputs[s.input] = from
+		return cell, nil
 	}
 	requests, resolver := recipe.Requests(*cell.Build, from.Image), l.resolver(declared)
 	resolver.Extras, resolver.Pythons = from.Image.Extras, version.Constraint(from.Image.Manifest.Python.Version)
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		input, err := l.packagesFrom(ctx, resolver, declared, name, requests[name])
-		if cell.complete = err == nil; errors.Is(err, errOffline) {
+		if errors.Is(err, errOffline) {
+			cell.complete = false
 			return cell, nil
 		} else if err != nil {
 			return Cell{}, err
@@ -57,36 +63,16 @@ func (l *locker) planDerived(ctx context.Context, declared stack.Cell) (Cell, er
 		if cell.Inputs[name] = input; input.Unavailable != "" {
 			refusal := rules.Unavailable.Finding(abi.Error, input.Unavailable, "choose versions that fit the pin's, which stay as they are")
 			refusal.Location = declared.Location(attributeOf(declared, name, input.Blamed))
-			cell.Cell = plan.Derive(declared, from.Image, append(standing, refusal)...)
-			break
+			cell.Cell = plan.Derive(declared, from.Image, nil, append(standing, refusal)...)
+			return cell, nil
 		}
 	}
+	var added []string
+	for _, wheel := range cell.Inputs[lock.WheelsInput].All() {
+		added = append(added, version.PackageName(wheel.Name))
+	}
+	cell.Cell = plan.Derive(declared, from.Image, added, standing...)
 	return cell, nil
-}
-
-// standingOf says what the pins file now thinks of the image that a lock holds. The lock does without the file.
-func standingOf(from stack.Pin, locked digest.Digest) ([]abi.Finding, error) {
-	if from.File == "" {
-		return nil, nil
-	}
-	file, err := pins.Read(from.File)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	const follow = "run `stackbuild lock --update from`"
-	pin := file.Pins[from.Name]
-	moved := pin != nil && pin.Current.Digest != locked
-	switch revoked := file.Revocation(locked); {
-	case revoked != nil && moved:
-		return []abi.Finding{rules.PinStanding.Finding(abi.Error, fmt.Sprintf("the lock holds %s of %s, which was revoked: %s", locked, from.Text, revoked.Reason), follow)}, nil
-	case revoked != nil:
-		return []abi.Finding{rules.PinStanding.Finding(abi.Error, fmt.Sprintf("%s was revoked: %s", from.Text, revoked.Reason), "ask for a new pin, then "+follow)}, nil
-	case moved:
-		return []abi.Finding{rules.PinStanding.Finding(abi.Note, fmt.Sprintf("%s has moved to %s, and the lock keeps %s", from.Text, pin.Current.Digest, locked), follow)}, nil
-	}
-	return nil, nil
 }
 
 // openPin opens the image that a pin has now, or if wanted is a digest, that one.

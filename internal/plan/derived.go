@@ -10,7 +10,8 @@ import (
 )
 
 // Derive plans a cell that builds on a pinned image, which has made every choice. pinned is nil if it has not been read.
-func Derive(declared stack.Cell, pinned *abi.Image, findings ...abi.Finding) Cell {
+// added names the wheels that the stack's packages resolved to, if they have been resolved.
+func Derive(declared stack.Cell, pinned *abi.Image, added []string, findings ...abi.Finding) Cell {
 	cell := Cell{Declared: declared, Choices: map[stack.Axis]string{}, Reasons: map[stack.Axis]string{}, Evidence: Measured}
 	if pinned == nil || pinned.Manifest == nil {
 		cell.Findings, cell.Evidence = []abi.Finding{notPulled(declared.Settings, "from", "the pin "+declared.From.Text)}, NameOnly
@@ -21,10 +22,11 @@ func Derive(declared stack.Cell, pinned *abi.Image, findings ...abi.Finding) Cel
 	for axis := range cell.Choices {
 		cell.Reasons[axis] = "from the pin"
 	}
-	findings = slices.Concat(findings, rules.JudgeSites(*pinned.Manifest, declared.Sites))
+	findings = slices.Concat(findings, rules.JudgeSites(*pinned.Manifest, declared.Sites), checkAddedPackages(build, added))
 	for _, test := range declared.Tests {
-		if (test.Launcher == stack.Horovodrun || test.Launcher == stack.Gloo) && !build.HasHorovod() || test.Launcher == stack.Mpirun && build.MPI == nil || test.Launcher == stack.Torchrun && build.Wheel.Name != abi.PyTorch {
-			findings = append(findings, refusal(rules.Unsupported, "remove the test's launcher", "the test %q is to run under %s, which the pin does not have", test.Name, test.Launcher))
+		if !hasLauncher(build, test) {
+			findings = append(findings, refusal(rules.Unsupported, "remove the test's launcher",
+				"the test %q is to run under %s, which the pin does not have", test.Name, test.Launcher))
 		}
 	}
 	cell.Findings = append([]abi.Finding{}, rules.Waive(findings, declared.Waivers)...)
@@ -37,6 +39,43 @@ func Derive(declared stack.Cell, pinned *abi.Image, findings ...abi.Finding) Cel
 		cell.Build = build
 	}
 	return cell
+}
+
+// checkAddedPackages applies the rules that a stack's packages must pass when it has no pin.
+func checkAddedPackages(build *Build, added []string) []abi.Finding {
+	facts := &rules.Facts{Manifest: abi.Manifest{Framework: build.Wheel.Framework}, Wheel: build.Wheel}
+	// What the rules say of the framework alone was settled when the pin was built.
+	settled := rules.Judge(facts, rules.OnWheel)
+	facts.Installed = added
+	for _, pkg := range build.Declared.Packages {
+		facts.Packages = append(facts.Packages, pkg.Requirement)
+	}
+	var findings []abi.Finding
+	for _, finding := range rules.Judge(facts, rules.OnWheel) {
+		if slices.Contains(settled, finding) {
+			continue
+		}
+		finding.Location = build.Declared.Location("packages")
+		for _, pkg := range build.Declared.Packages {
+			if blames(finding, pkg) {
+				finding.Location = pkg.Location
+			}
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func hasLauncher(build *Build, test stack.Test) bool {
+	switch test.Launcher {
+	case stack.Horovodrun, stack.Gloo:
+		return build.HasHorovod()
+	case stack.Mpirun:
+		return build.MPI != nil
+	case stack.Torchrun:
+		return abi.HasTorchrun(build.Wheel.Name, build.Wheel.Version)
+	}
+	return true
 }
 
 func buildOf(declared stack.Cell, m abi.Manifest) *Build {

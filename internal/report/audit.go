@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -20,12 +21,25 @@ type Audit struct {
 	Findings  []abi.Finding `json:"findings"`
 	Manifest  abi.Manifest  `json:"manifest"`
 	Inventory []abi.Package `json:"inventory"`
+	// Matches are the entries of Inventory again, after --contains, with how each one answers the query.
+	Matches []audit.Match `json:"matches,omitempty"`
 }
 
 // Audited reports an audit, the gravest findings first.
 func Audited(target string, found audit.Report) Audit {
 	findings := append(grave(found.Findings), abi.Select(found.Findings, abi.Note)...)
-	return Audit{Schema, target, abi.VerdictOf(findings), findings, found.Manifest, found.Inventory}
+	return Audit{
+		Schema: Schema, Target: target, Verdict: abi.VerdictOf(findings), Findings: findings, Manifest: found.Manifest, Inventory: found.Inventory,
+	}
+}
+
+// Narrow keeps the entries of the inventory that answer any of the queries.
+func (a *Audit) Narrow(queries []audit.Query) {
+	a.Matches = audit.Containing(a.Inventory, queries)
+	a.Inventory = []abi.Package{}
+	for _, match := range a.Matches {
+		a.Inventory = append(a.Inventory, match.Package)
+	}
 }
 
 // Audit prints what was found, what is wrong with it, and the verdict.
@@ -53,9 +67,29 @@ func (s Stream) Matches(report Audit) {
 	if len(report.Inventory) == 0 {
 		fmt.Fprintf(s, "%s has no such package or library\n", oneLine(report.Target))
 	}
-	s.inventory(report.Inventory)
+	s.matches(report.Matches)
 	// What could not be read may hold more.
 	s.findings(slices.DeleteFunc(slices.Clone(report.Findings), func(finding abi.Finding) bool { return !audit.IsDoubt(finding) || finding.Fix == audit.AddAgainst }))
+}
+
+// matches prints the certain matches, and then the others under the reason for the doubt.
+func (s Stream) matches(matches []audit.Match) {
+	byDoubt := map[string][]abi.Package{}
+	for _, match := range matches {
+		if match.Upstream != "" && match.Uncertain == "" {
+			match.Name += " (" + match.Upstream + ")"
+		}
+		byDoubt[match.Uncertain] = append(byDoubt[match.Uncertain], match.Package)
+	}
+	for i, doubt := range slices.Sorted(maps.Keys(byDoubt)) {
+		if i > 0 {
+			fmt.Fprintln(s)
+		}
+		if doubt != "" {
+			fmt.Fprintf(s, "Each of these may match, as %s:\n", oneLine(doubt))
+		}
+		s.inventory(byDoubt[doubt])
+	}
 }
 
 func (s Stream) inventory(packages []abi.Package) {

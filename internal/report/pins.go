@@ -58,6 +58,7 @@ func (s Stream) pin(line pinning.Line) {
 		field("was", line.Previous.String())
 	}
 	field("image", line.Image)
+	field("tag", line.Tag)
 	field("holds", line.Summary)
 	field("file", line.File)
 	field("start", line.Launch)
@@ -66,7 +67,7 @@ func (s Stream) pin(line pinning.Line) {
 	}
 	if s.findings(line.Findings); line.Matches != nil {
 		fmt.Fprintln(s)
-		s.inventory(line.Matches)
+		s.matches(line.Matches)
 	}
 	if line.Changes != nil && len(line.Changes.ABI) > 0 {
 		fmt.Fprintln(s)

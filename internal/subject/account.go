@@ -4,6 +4,7 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/rules"
 )
 
 // readOwnAccount checks the manifest of an image that has one, and lists the conda packages of its lock, which no file does.
@@ -26,4 +27,10 @@ func (r *Result) readOwnAccount(s *subject) {
 		}
 	}
 	r.Inventory = audit.SortInventory(r.Inventory)
+}
+
+// applyWaivers lets through what the image waives, for the rules that the user has accepted.
+func (r *Result) applyWaivers(accepted []string) {
+	waived := rules.Waive(r.Findings, audit.AcceptedWaivers(r.Manifest.Waivers, accepted))
+	r.Findings = audit.MentionWaivers(waived, r.Manifest.Waivers, accepted)
 }

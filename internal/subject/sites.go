@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/audit"
 	"stackbuild/internal/hostmpi"
 	"stackbuild/internal/rules"
 )
@@ -15,15 +16,15 @@ func (r Result) FindingsOn(site string) []abi.Finding {
 	return slices.Concat(r.ownFindings, r.siteFindings[site])
 }
 
-func (r *Result) judgeSites(sites []abi.Site) {
+func (r *Result) judgeSites(sites []abi.Site, acceptedWaivers []string) {
 	r.ownFindings, r.siteFindings, r.HostMPI = slices.Clone(r.Findings), map[string][]abi.Finding{}, map[string]*hostmpi.Replacement{}
 	for _, site := range sites {
-		r.judgeSite(site, slices.ContainsFunc(sites, site.HasPartition))
+		r.judgeSite(site, slices.ContainsFunc(sites, site.HasPartition), acceptedWaivers)
 	}
 }
 
 // judgeSite reads the site's own MPI too, where it binds one that is on this machine.
-func (r *Result) judgeSite(site abi.Site, hasPartitions bool) {
+func (r *Result) judgeSite(site abi.Site, hasPartitions bool, acceptedWaivers []string) {
 	binds := site.MPIMode == abi.Bind && r.Linkage.MPI != nil
 	var library *hostmpi.Library
 	if binds {
@@ -31,7 +32,10 @@ func (r *Result) judgeSite(site abi.Site, hasPartitions bool) {
 			site = library.Describe(site)
 		}
 	}
-	findings := rules.JudgeSitesWith(r.Wheel, r.Manifest, []abi.Site{site})
+	manifest := r.Manifest
+	manifest.Waivers = audit.AcceptedWaivers(r.Manifest.Waivers, acceptedWaivers)
+	findings := rules.JudgeSitesWith(r.Wheel, manifest, []abi.Site{site})
+	findings = audit.MentionWaivers(findings, r.Manifest.Waivers, acceptedWaivers)
 	var more []abi.Finding
 	switch {
 	case !binds || site.MPI != "" && abi.MPIFamily(site.MPI) != r.Manifest.MPI.Family:

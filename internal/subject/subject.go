@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,6 +33,8 @@ type Options struct {
 	Variables map[string]string
 	// Sites are those that an image is judged against too.
 	Sites []abi.Site
+	// AcceptWaivers are the rules whose waivers in an image's manifest are to count.
+	AcceptWaivers []string
 	// Scratch returns the folder for temporary files. It is not called for a target that needs none.
 	Scratch func() string
 }
@@ -54,6 +55,8 @@ type subject struct {
 	audit.Target
 	claims []audit.Claim
 	labels map[string]string
+	// findings arose in opening it.
+	findings []abi.Finding
 }
 
 // Audit opens a target and audits it.
@@ -83,12 +86,14 @@ func (s *subject) audit(ctx context.Context, name string, options Options) (Resu
 		return Result{}, err
 	}
 	result := Result{Report: report}
+	result.Findings = append(result.Findings, s.findings...)
 	if s.Prefix == "" && !s.WheelsOnly {
 		result.readOwnAccount(s)
+		result.applyWaivers(options.AcceptWaivers)
 	} else if len(options.Sites) > 0 {
 		return Result{}, fault.Usage("%s is not an image, and only an image is checked against a site; `stackbuild init` makes a stack of it", name)
 	}
-	result.judgeSites(options.Sites)
+	result.judgeSites(options.Sites, options.AcceptWaivers)
 	return result, nil
 }
 
@@ -112,6 +117,7 @@ func auditAgainst(ctx context.Context, wheel string, options Options) (Result, e
 	after.Findings = slices.DeleteFunc(after.Findings, func(finding abi.Finding) bool {
 		return slices.ContainsFunc(before.Findings, func(old abi.Finding) bool { return old.Message == finding.Message && !audit.IsDoubt(old) })
 	})
+	after.Findings = append(after.Findings, s.findings...)
 	if grave := len(abi.Select(before.Findings, abi.Error)); grave > 0 {
 		after.Findings = append(after.Findings, audit.Doubt(fmt.Sprintf("%s has errors without the wheel too, which are not listed here", options.Against), "audit it alone"))
 	}
@@ -183,9 +189,9 @@ func openFolder(name, python string, options Options) (*subject, error) {
 	isEnvironment := python != "" || own.IsDir("/conda-meta") || own.IsFile("/pyvenv.cfg")
 	switch {
 	case !isEnvironment && own.IsDir("/etc") && (own.IsDir("/usr") || !hasPython && len(own.Glob("/", "lib*/ld-*")) > 0):
-		return &subject{Target: audit.Target{Root: own, Variables: options.Variables}}, nil
+		return &subject{Target: audit.Target{Root: own, Variables: withJobVariables(nil, options.Variables)}}, nil
 	case hasPython || isEnvironment:
-		return &subject{Target: audit.Target{Root: host, Prefix: dir, Python: python, Variables: options.Variables}}, nil
+		return &subject{Target: audit.Target{Root: host, Prefix: dir, Python: python, Variables: withJobVariables(nil, options.Variables)}}, nil
 	}
 	if _, err := os.ReadDir(dir); errors.Is(err, fs.ErrPermission) {
 		return nil, fault.Usage("%w", err)
@@ -217,7 +223,12 @@ func readImage(ctx context.Context, opened *image.Image, scratch string, options
 	if _, set := s.Variables["HOME"]; !set && (config.User == "" || config.User == "root" || config.User == "0") {
 		s.Variables["HOME"] = "/root"
 	}
-	maps.Copy(s.Variables, options.Variables)
+	s.Variables = withJobVariables(s.Variables, options.Variables)
+	undetermined, err := opened.UndeterminedVariables()
+	if err != nil {
+		return nil, err
+	}
+	s.findings = undeterminedFindings(undetermined, options.Variables)
 	if command := slices.Concat(config.Entrypoint, config.Cmd); len(command) > 0 {
 		s.Command = command[0]
 	}

@@ -1,15 +1,28 @@
 package subject
 
 import (
-	"bytes"
 	"errors"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/textfile"
 )
+
+// auditedVariables are those whose values an audit reads.
+var auditedVariables = []string{
+	"LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "PWD", "HOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONNOUSERSITE",
+	"MKL_THREADING_LAYER", "KMP_DUPLICATE_LIB_OK", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION",
+}
+
+func isAudited(name string) bool { return slices.Contains(auditedVariables, name) }
+
+// inherited stands, in a job's variable, for the value that the target gives it. No real value can hold this byte.
+const inherited = "\x00"
 
 // Variables reads a list of NAME=VALUE.
 func Variables(list []string) map[string]string {
@@ -22,9 +35,26 @@ func Variables(list []string) map[string]string {
 	return variables
 }
 
+// withJobVariables lays a job's variables over a target's own.
+func withJobVariables(own, job map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, own)
+	for name, value := range job {
+		earlier := own[name]
+		if name == "PATH" && earlier == "" {
+			earlier = abi.DefaultPath
+		}
+		if earlier == "" {
+			value = strings.NewReplacer(":"+inherited, "", inherited+":", "").Replace(value)
+		}
+		merged[name] = strings.ReplaceAll(value, inherited, earlier)
+	}
+	return merged
+}
+
 const maxVariablesFile = 4 << 20
 
-// ReadVariables reads this process's for "current", and otherwise a file of them.
+// ReadVariables reads this process's variables for "current", and otherwise a file of them.
 func ReadVariables(source string) (map[string]string, error) {
 	if source == "current" {
 		variables := Variables(os.Environ())
@@ -34,77 +64,131 @@ func ReadVariables(source string) (map[string]string, error) {
 	data, err := textfile.Read(source, maxVariablesFile)
 	if errors.Is(err, textfile.ErrTooLarge) {
 		return nil, fault.Usage("%s is over the limit of 4 MiB for a file of variables; give one that `env >FILE` wrote", source)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fault.Usage("cannot read the variables: %v; give --env current, or a file that `env >FILE` wrote in the job", err)
 	}
 	return parseVariables(source, data)
 }
 
-var (
-	assignment = regexp.MustCompile(`^\s*(?:export\s+|declare\s+-\w+\s+|typeset\s+-\w+\s+)?([A-Za-z_]\w*)(?:=|\s+=\s*)(.*)$`)
-	// The loader expands its own three.
-	shellVariable = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)(:[-+][^}]*)?\}?`)
-	shellsOwn     = regexp.MustCompile(`(?m)^(declare -x )?(SHLVL|_)=`)
-	// The values that an audit reads.
-	steering = regexp.MustCompile(`^(LD_LIBRARY_PATH|LD_PRELOAD|PATH|HOME|PWD|PYTHONPATH|PYTHONUSERBASE)$`)
-)
-
-// parseVariables reads what env, env -0 and export -p print, and assignments as people type them.
-// Other lines are passed over, as env prints the bodies of shell functions too.
-func parseVariables(source string, data []byte) (map[string]string, error) {
-	text := textfile.Plain(data)
-	if bytes.Contains(text, []byte{0}) {
-		return nonEmpty(source, Variables(strings.Split(string(text), "\x00")))
-	}
-	variables, inFunction := map[string]string{}, false
-	// In what a shell printed, a dollar sign is just that.
-	printed := shellsOwn.Match(text)
-	for i, line := range strings.Split(string(text), "\n") {
-		if inFunction || strings.HasPrefix(line, "BASH_FUNC_") {
-			inFunction = line != "}"
-			continue
-		}
-		match := assignment.FindStringSubmatch(line)
-		if match == nil {
-			continue
-		}
-		name, value := match[1], unquoted(match[2])
-		if !printed && steering.MatchString(name) {
-			var unknown string
-			if value, unknown = expanded(name, value, variables); unknown != "" {
-				return nil, fault.Usage("%s:%d: %s uses %s, which the file does not set; give a file that `env >FILE` wrote, or source this one and use --env current", source, i+1, name, unknown)
-			}
-		}
-		variables[name] = value
-	}
-	return nonEmpty(source, variables)
+// A line is one line of a file of variables, or one record of what env -0 printed.
+type line struct {
+	number int
+	text   string
 }
 
-func nonEmpty(source string, variables map[string]string) (map[string]string, error) {
-	if len(variables) == 0 {
+// A setting is what a file says of one variable.
+type setting struct {
+	value string
+	line  int
+	// unknown says why the value cannot be known, if so.
+	unknown string
+}
+
+// settings are those of one process. A rank's fall back on the file's unlabelled lines.
+type settings struct {
+	source      string
+	own, shared map[string]setting
+}
+
+func (s settings) lookUp(name string) (setting, bool) {
+	if found, isSet := s.own[name]; isSet {
+		return found, true
+	}
+	found, isSet := s.shared[name]
+	return found, isSet
+}
+
+func (s settings) errorAt(number int, format string, args ...any) error {
+	return fault.Usage("%s:%d: "+format, append([]any{s.source, number}, args...)...)
+}
+
+// parseVariables returns the audited variables of what env, env -0 or export -p printed, or of a script of assignments.
+// Each line may have a launcher's label before it.
+func parseVariables(source string, data []byte) (map[string]string, error) {
+	text := string(textfile.Plain(data))
+	job := settings{source: source, own: map[string]setting{}}
+	var err error
+	if strings.Contains(text, "\x00") {
+		err = job.readRecords(strings.Split(text, "\x00"))
+	} else {
+		job, err = readRanks(job, strings.Split(text, "\n"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(job.own)+len(job.shared) == 0 {
 		return nil, fault.Usage("%s has no NAME=VALUE line; give a file that `env >FILE` wrote", source)
+	}
+	variables := map[string]string{}
+	for _, name := range auditedVariables {
+		found, isSet := job.lookUp(name)
+		if found.unknown != "" {
+			return nil, job.errorAt(found.line, "%s %s; %s", name, found.unknown, useRealValues)
+		}
+		if isSet {
+			variables[name] = found.value
+		}
 	}
 	return variables, nil
 }
 
-var quoted = regexp.MustCompile(`^(?:"(.*)"|'(.*)'|“(.*)”|(.*?))\s*;?(?:\s+#.*)?$`)
+const useRealValues = "give a file that `env >FILE` wrote in the job, or source this one and use --env current"
 
-func unquoted(value string) string {
-	return strings.ReplaceAll(strings.Join(quoted.FindStringSubmatch(strings.TrimSpace(value))[1:], ""), `\$`, "$")
+// rankLabel matches what srun --label, Open MPI's --tag-output and MPICH's -prepend-rank put before each line.
+var rankLabel = regexp.MustCompile(`^ *(?:((?:P\d+ +)?\d+):(?: |$)|(\[[^\]]*\d\])<stdout>: ?|(\[\d+\])(?: |$))`)
+
+// readRanks reads each rank's lines by themselves, and returns the settings that all ranks agree on.
+func readRanks(job settings, texts []string) (settings, error) {
+	var unlabelled []line
+	var ranks []string
+	byRank := map[string][]line{}
+	for i, text := range texts {
+		label := rankLabel.FindStringSubmatch(text)
+		if label == nil {
+			unlabelled = append(unlabelled, line{i + 1, text})
+			continue
+		}
+		rank := strings.Join(label[1:], "")
+		if byRank[rank] == nil {
+			ranks = append(ranks, rank)
+		}
+		byRank[rank] = append(byRank[rank], line{i + 1, text[len(label[0]):]})
+	}
+	// A value of several lines may have some that only look labelled.
+	ranks = slices.DeleteFunc(ranks, func(rank string) bool {
+		return !slices.ContainsFunc(byRank[rank], func(l line) bool { return strings.Contains(l.text, "=") })
+	})
+	// What stands beside the ranks' output is the job's other output, and not a script.
+	if err := job.read(unlabelled, len(ranks) > 0); err != nil {
+		return job, err
+	}
+
+	first := job
+	for i, rank := range ranks {
+		current := settings{source: job.source, own: map[string]setting{}, shared: job.own}
+		if err := current.read(byRank[rank], false); err != nil {
+			return job, err
+		}
+		if i == 0 {
+			first = current
+		}
+		for _, name := range auditedVariables {
+			a, _ := first.lookUp(name)
+			b, _ := current.lookUp(name)
+			if a.value != b.value || a.unknown != b.unknown {
+				return job, job.errorAt(max(a.line, b.line), "%s differs between the ranks %s and %s; keep the lines of one rank", name, ranks[0], rank)
+			}
+		}
+	}
+	return first, nil
 }
 
-// expanded fills in earlier variables. One that extends itself may start from nothing.
-func expanded(name, value string, variables map[string]string) (result, unknown string) {
-	result = shellVariable.ReplaceAllStringFunc(value, func(use string) string {
-		match := shellVariable.FindStringSubmatch(use)
-		known, set := variables[match[1]]
-		switch {
-		case match[1] == "ORIGIN" || match[1] == "LIB" || match[1] == "PLATFORM":
-			return use
-		case match[2] != "" || len(known) > maxVariablesFile/len(value) || !set && match[1] != name:
-			unknown = use
-		}
-		return known
-	})
-	return result, unknown
+// read tells env's output, where every character is literal, from a script.
+func (s settings) read(lines []line, isOutput bool) error {
+	isDeclared := slices.ContainsFunc(lines, func(l line) bool { return strings.HasPrefix(l.text, "declare -x ") })
+	if isOutput && !isDeclared || looksPrinted(lines) {
+		return s.readPrinted(lines)
+	}
+	return s.readScript(lines)
 }

@@ -1,0 +1,117 @@
+package pins
+
+import (
+	"context"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/image"
+	"stackbuild/internal/lock"
+)
+
+// A Lineage links an image to the images that it contains, so that a revocation reaches everything built on it.
+// Image B contains image A if B's BuiltOn holds A's digest or one of A's IDs.
+type Lineage struct {
+	// IDs are what an image leaves in those built on it: the chain ID of its layers, and its input hash.
+	IDs []digest.Digest `json:"ids,omitempty"`
+	// BuiltOn holds the digests and IDs that were found in the image. It is nil if the image has not been read for them.
+	BuiltOn []digest.Digest `json:"built_on,omitzero"`
+}
+
+// ReadLineage follows every way of building on an image. A stack and a Dockerfile keep its layers.
+// Flattening loses those, and keeps the labels and the lock.
+func ReadLineage(ctx context.Context, opened *image.Image) (Lineage, error) {
+	var lineage Lineage
+	labels := opened.Config.Config.Labels
+	inputHash := digest.Digest(labels[image.InputHashLabel])
+	found := []digest.Digest{inputHash, digest.Digest(labels[image.SourceDigestLabel])}
+
+	chain := identity.ChainIDs(slices.Clone(opened.Config.RootFS.DiffIDs))
+	if len(chain) > 0 {
+		top := len(chain) - 1
+		lineage.IDs = append(lineage.IDs, chain[top])
+		found = append(found, chain[:top]...)
+	}
+	// A Dockerfile inherits the label, so the hash identifies an image only if stackbuild took the last step.
+	history := opened.Config.History
+	if inputHash.Validate() == nil && len(history) > 0 && history[len(history)-1].CreatedBy == image.HistoryPrefix+"manifest" {
+		lineage.IDs = append(lineage.IDs, inputHash)
+	}
+	if inputHash != "" || len(chain) == 1 {
+		bases, err := lockedBases(ctx, opened)
+		if err != nil {
+			return Lineage{}, err
+		}
+		found = append(found, bases...)
+	}
+
+	found = slices.DeleteFunc(found, func(id digest.Digest) bool { return id.Validate() != nil })
+	slices.Sort(found)
+	lineage.BuiltOn = slices.Compact(found)
+	return lineage, nil
+}
+
+// lockedBases returns the images that the lock inside an image names as its from or base.
+func lockedBases(ctx context.Context, opened *image.Image) ([]digest.Digest, error) {
+	content, err := opened.ReadFile(ctx, abi.LockPath)
+	if err != nil || content == nil {
+		return nil, err
+	}
+	locked, err := lock.Parse(abi.LockPath, content)
+	if err != nil {
+		return nil, err
+	}
+	var bases []digest.Digest
+	for _, cell := range locked {
+		for _, input := range []string{lock.FromInput, lock.BaseInput} {
+			if base := cell[input].Image; base != nil {
+				bases = append(bases, digest.Digest(base.Digest))
+			}
+		}
+	}
+	return bases, nil
+}
+
+// LineageOf returns what the file records for a digest, under any name.
+func (f *File) LineageOf(pinned digest.Digest) Lineage {
+	for _, entry := range f.entries() {
+		if entry.Digest == pinned && entry.BuiltOn != nil {
+			return entry.Lineage
+		}
+	}
+	return Lineage{}
+}
+
+// CompleteLineage reads the images of the entries that record no lineage, as those of stackbuild 0.1.0 do not.
+// It returns why each of the others could not be read. It does nothing unless an image has been revoked.
+func (f *File) CompleteLineage(ctx context.Context, scratch string) map[digest.Digest]error {
+	if !f.HasRevocations() {
+		return nil
+	}
+	unread := map[digest.Digest]error{}
+	for _, entry := range f.entries() {
+		if entry.BuiltOn != nil {
+			continue
+		}
+		lineage, err := f.readLineage(ctx, *entry, scratch)
+		if err != nil {
+			unread[entry.Digest] = err
+			continue
+		}
+		entry.Lineage = lineage
+	}
+	f.markRevoked()
+	return unread
+}
+
+func (f *File) readLineage(ctx context.Context, entry Entry, scratch string) (Lineage, error) {
+	opened, err := f.Open(ctx, entry, scratch)
+	if err != nil {
+		return Lineage{}, err
+	}
+	defer opened.Close()
+	return ReadLineage(ctx, opened)
+}

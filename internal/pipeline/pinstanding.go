@@ -1,0 +1,75 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/opencontainers/go-digest"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/pins"
+	"stackbuild/internal/rules"
+)
+
+// standingOf says whether the image that a lock holds has been revoked since, or its pin has moved.
+func (p *Pipeline) standingOf(ctx context.Context, from source, facts *abi.Image) ([]abi.Finding, error) {
+	if from.pin.File == "" {
+		return nil, nil
+	}
+	file, err := pins.Read(from.pin.File)
+	if errors.Is(err, fs.ErrNotExist) {
+		return []abi.Finding{p.missingPinsFile(from)}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	var findings []abi.Finding
+	locked := pins.Entry{Digest: digest.Digest(facts.Digest)}
+	locked.Lineage = file.LineageOf(locked.Digest)
+	if locked.BuiltOn == nil && file.HasRevocations() && file.RevocationOf(locked) == nil {
+		locked.Lineage, err = p.lineageOf(ctx, from, facts.Digest)
+		if err != nil {
+			message := fmt.Sprintf("%s could not be checked for a revoked base: %v", from.reference, err)
+			findings = append(findings, rules.NotJudged(abi.Warning, message, "run the command where the pinned image can be read"))
+		}
+	}
+
+	const update = "run `stackbuild lock --update from`"
+	pin := file.Pins[from.pin.Name]
+	moved := pin != nil && pin.Current.Digest != locked.Digest
+	revoked := file.RevocationOf(locked)
+	switch {
+	case revoked != nil && moved:
+		message := fmt.Sprintf("the lock holds %s of %s, which was revoked: %s", locked.Digest, from.reference, revoked.Reason)
+		findings = append(findings, rules.PinStanding.Finding(abi.Error, message, update))
+	case revoked != nil:
+		message := fmt.Sprintf("%s was revoked: %s", from.reference, revoked.Reason)
+		findings = append(findings, rules.PinStanding.Finding(abi.Error, message, "ask for a new pin, then "+update))
+	case moved:
+		message := fmt.Sprintf("%s has moved to %s, and the lock keeps %s", from.reference, pin.Current.Digest, locked.Digest)
+		findings = append(findings, rules.PinStanding.Finding(abi.Note, message, update))
+	}
+	return findings, nil
+}
+
+// missingPinsFile refuses a build that cannot know whether its pin was revoked. A bundle holds no pins file, and is built offline.
+func (p *Pipeline) missingPinsFile(from source) abi.Finding {
+	if p.options.Offline {
+		message := fmt.Sprintf("there is no pins file here, so whether %s has been revoked was not checked", from.reference)
+		return rules.NotJudged(abi.Warning, message, "run `stackbuild plan` where the pins file is")
+	}
+	message := fmt.Sprintf("there is no pins file %s, so the pin may have been revoked", from.pin.File)
+	return rules.PinStanding.Finding(abi.Error, message, "restore the file; or run `stackbuild bundle` where it is, and build from the bundle")
+}
+
+// lineageOf reads the pinned image itself, for an entry that has expired or records no lineage.
+func (p *Pipeline) lineageOf(ctx context.Context, from source, locked string) (pins.Lineage, error) {
+	opened, _, err := p.openSource(ctx, from, locked, nil)
+	if err != nil {
+		return pins.Lineage{}, err
+	}
+	return pins.ReadLineage(ctx, opened)
+}

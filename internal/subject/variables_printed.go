@@ -1,0 +1,103 @@
+package subject
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	printedVariable = regexp.MustCompile(`^\s*([A-Za-z_][\w.-]*)=(.*)$`)
+	// A shell sets these for every program that it starts, and nobody writes them in a script.
+	shellsOwn = regexp.MustCompile(`^\s*(SHLVL=\d+|_=\S+)\s*$|^BASH_FUNC_\S+=\(\)`)
+	// mentionsAudited finds an audited variable that is set anywhere in a line.
+	mentionsAudited = regexp.MustCompile(`(?:^|[^\w$])(` + strings.Join(auditedVariables, "|") + `)["']?\s*\+?=|` +
+		`\b(?:unset|setenv)\s+(` + strings.Join(auditedVariables, "|") + `)\b`)
+)
+
+// looksPrinted reports whether lines are env's output, or a part of it that means the same to a shell in all that is audited.
+func looksPrinted(lines []line) bool {
+	if slices.ContainsFunc(lines, func(l line) bool { return shellsOwn.MatchString(l.text) }) {
+		return true
+	}
+	for _, l := range lines {
+		match := printedVariable.FindStringSubmatch(strings.TrimSpace(l.text))
+		switch {
+		case strings.TrimSpace(l.text) == "":
+		case match == nil, mentionsAudited.MatchString(match[2]):
+			return false
+		case isAudited(match[1]) && strings.ContainsAny(match[2], " \t$`'\"“”‘’\\;&|<>()~"):
+			return false
+		}
+	}
+	return true
+}
+
+// readPrinted reads env's output. Lines that set nothing are the rest of a value, or other output of the job.
+func (s settings) readPrinted(lines []line) error {
+	// functionLine is where the shell function that is being skipped began.
+	functionLine := 0
+	for _, l := range lines {
+		if functionLine != 0 {
+			if strings.TrimRight(l.text, " \t") == "}" {
+				functionLine = 0
+			}
+			continue
+		}
+		name, value, _ := strings.Cut(l.text, "=")
+		if strings.HasPrefix(value, "() {") && !strings.ContainsAny(name, " \t") {
+			functionLine = l.number
+			continue
+		}
+		if err := s.readPrintedLine(l); err != nil {
+			return err
+		}
+	}
+	if functionLine != 0 {
+		return s.errorAt(functionLine, "the shell function has no end, so the file is cut short; write it again with `env -0 >FILE`")
+	}
+	return nil
+}
+
+func (s settings) readPrintedLine(l line) error {
+	match := printedVariable.FindStringSubmatch(l.text)
+	if match == nil {
+		if mention := mentionsAudited.FindStringSubmatch(l.text); mention != nil {
+			return s.errorAt(l.number, "the file is env's output, and this line sets %s in another way; write it as NAME=VALUE, or use `env -0 >FILE`",
+				mention[1]+mention[2])
+		}
+		return nil
+	}
+	name, value := match[1], strings.TrimRight(match[2], " \t")
+	if isAudited(name) && strings.IndexAny(value, `"'“‘`) == 0 {
+		// The shell's set prints quotes, and so do people who edit the file.
+		return s.readScript([]line{l})
+	}
+	return s.setOnce(name, value, l.number)
+}
+
+// setOnce refuses two values for an audited variable, as env prints each variable once.
+func (s settings) setOnce(name, value string, number int) error {
+	if earlier, isSet := s.own[name]; isSet && isAudited(name) && earlier.value != value {
+		return s.errorAt(number, "%s has another value in line %d; keep the output of one process, or use `env -0 >FILE`", name, earlier.line)
+	}
+	s.own[name] = setting{value: value, line: number}
+	return nil
+}
+
+// readRecords reads what env -0 printed.
+func (s settings) readRecords(records []string) error {
+	for i, record := range records {
+		if strings.TrimSpace(record) == "" {
+			continue
+		}
+		name, value, found := strings.Cut(record, "=")
+		if !found || name == "" || strings.ContainsAny(name, "\n:") || rankLabel.MatchString(name) {
+			return s.errorAt(i+1, "%.40q is not a NAME=VALUE that `env -0` printed; give its output alone, with no launcher's labels", record)
+		}
+		if err := s.setOnce(name, value, i+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
