@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -96,7 +97,8 @@ func (e *examination) engine(ctx context.Context, home store.Home) {
 	}
 	e.ok("engine", "can start (%s); its state is in %s", abilities.Privilege, dir)
 	if abilities.Snapshotter == engine.Native {
-		e.warn("snapshotter", "native, which copies files and so is slower; overlayfs needs Linux 5.11 and a local disk")
+		reason := cmp.Or(engine.OverlayObstacle(dir), "overlayfs needs Linux 5.11 and a local disk")
+		e.warn("snapshotter", "native, which copies files and so is slower; %s", reason)
 	} else {
 		e.ok("snapshotter", "%s", abilities.Snapshotter)
 	}

@@ -46,8 +46,9 @@ func (silentMeter) Expect(int64)   {}
 func (silentMeter) Received(int64) {}
 
 // startEngine starts a real engine, which is told whether network namespaces are forbidden.
-func startEngine(t *testing.T, runc string, hostNetwork bool) *Builder {
-	dir := t.TempDir()
+func startEngine(t *testing.T, runc, name string, hostNetwork bool) *Builder {
+	dir := filepath.Join(t.TempDir(), name)
+	check(t, os.Mkdir(dir, 0o700))
 	abilities, err := Probe(t.Context(), dir)
 	check(t, err)
 	abilities.HostNetwork = hostNetwork
@@ -81,7 +82,8 @@ func exitStatus(t *testing.T, builder *Builder, program []byte, argument, hostna
 	return 0
 }
 
-func TestStepsOnTheHostNetworkGetNoIPSockets(t *testing.T) {
+// runcAndProgram installs runc, and compiles testdata/sockets.
+func runcAndProgram(t *testing.T) (string, []byte) {
 	if testing.Short() {
 		t.Skip("it downloads runc")
 	}
@@ -96,13 +98,26 @@ func TestStepsOnTheHostNetworkGetNoIPSockets(t *testing.T) {
 	}
 	program, err := os.ReadFile(path)
 	check(t, err)
+	return runc, program
+}
 
+func TestStepsRunWhateverTheEnginesPathHolds(t *testing.T) {
+	runc, program := runcAndProgram(t)
+	for _, name := range []string{"a,b", "a:b", `a\b`, `a"b`, "$HOME #'%41[*]\n="} {
+		if got := exitStatus(t, startEngine(t, runc, name, false), program, "unix", ""); got != 0 {
+			t.Errorf("in %q: exit status %d", name, got)
+		}
+	}
+}
+
+func TestStepsOnTheHostNetworkGetNoIPSockets(t *testing.T) {
+	runc, program := runcAndProgram(t)
 	const (
 		allowed = 0
 		denied  = int(syscall.EPERM)
 		killed  = 128 + int(syscall.SIGSYS)
 	)
-	shared := startEngine(t, runc, true)
+	shared := startEngine(t, runc, "engine", true)
 	for _, c := range []struct {
 		socket, hostname string
 		want             int
@@ -121,7 +136,7 @@ func TestStepsOnTheHostNetworkGetNoIPSockets(t *testing.T) {
 			t.Errorf("%s with the host name %q: exit status %d, want %d", c.socket, c.hostname, got, c.want)
 		}
 	}
-	if got := exitStatus(t, startEngine(t, runc, false), program, "ipv4", ""); got != allowed {
+	if got := exitStatus(t, startEngine(t, runc, "engine", false), program, "ipv4", ""); got != allowed {
 		t.Errorf("ipv4 in a network namespace: exit status %d", got)
 	}
 }
@@ -147,8 +162,8 @@ func TestTheLocalStateDirectoryIsUsableByTheEngine(t *testing.T) {
 	if dir, err := localStateDir("/shared"); err != nil || filepath.Dir(dir) != "/scratch" {
 		t.Errorf("got %q, %v", dir, err)
 	}
-	t.Setenv("TMPDIR", "/scratch/job:7")
-	if _, err := localStateDir("/shared"); fault.Status(err) != fault.ExitUsage || !strings.Contains(err.Error(), "a colon") {
+	t.Setenv("TMPDIR", "/caf\xe9")
+	if _, err := localStateDir("/shared"); fault.Status(err) != fault.ExitUsage || !strings.Contains(err.Error(), "not valid UTF-8") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -9,13 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/containerd/containerd/v2/pkg/seccomp"
 	"github.com/containerd/containerd/v2/plugins/snapshots/overlay/overlayutils"
 	"golang.org/x/sys/cpu"
 
-	"stackbuild/internal/command"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/reexec"
 )
@@ -71,19 +72,34 @@ func localStateDir(home string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := command.CheckDirectory(scratch); err != nil {
-		return "", fault.Usage("the engine cannot keep its state in $TMPDIR: %w; set TMPDIR to another local directory", err)
+	if !utf8.ValidString(scratch) {
+		return "", fault.Usage("the engine cannot keep its state in %q, which is not valid UTF-8; set TMPDIR to another directory", scratch)
 	}
 	return filepath.Join(scratch, fmt.Sprintf("stackbuild-%d-%.4x", os.Geteuid(), sha256.Sum256([]byte(home)))), nil
 }
 
 func scratchDir(dir string) string { return filepath.Join(dir, "tmp") }
 
+// OverlayObstacle names a character of an engine's directory that mount options cannot hold, or returns "".
+func OverlayObstacle(dir string) string {
+	at := strings.IndexAny(dir, `,:\"`)
+	if at < 0 {
+		return ""
+	}
+	return fmt.Sprintf("overlayfs cannot use %s, whose path has the character '%c'", dir, dir[at])
+}
+
 // Probe finds out how an engine can run in dir, by trying.
 func Probe(ctx context.Context, dir string) (abilities Abilities, err error) {
 	snapshotter := os.Getenv("STACKBUILD_SNAPSHOTTER")
 	if snapshotter != "" && snapshotter != Overlayfs && snapshotter != Native {
 		return abilities, fault.Usage("STACKBUILD_SNAPSHOTTER is %q; set it to overlayfs or native, or unset it", snapshotter)
+	}
+	if obstacle := OverlayObstacle(dir); obstacle != "" {
+		if snapshotter == Overlayfs {
+			return abilities, fault.Usage("%s; choose a path without it, or unset STACKBUILD_SNAPSHOTTER", obstacle)
+		}
+		snapshotter = Native
 	}
 	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA || !cpu.X86.HasBMI2 {
 		return abilities, errors.New("this machine cannot build: images need an x86-64 CPU with AVX2; " +

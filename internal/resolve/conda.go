@@ -85,11 +85,15 @@ func (r Resolver) runMicromamba(ctx context.Context, conda *index.Conda, glibc s
 	}
 	defer os.RemoveAll(dir)
 
+	// micromamba caches by the channel's name, and would answer for one mirror with another's packages.
+	root := r.Store.Home.Path("micromamba", conda.ID())
 	// Our own rc file keeps the user's channels and pins out of the answer.
 	rc := struct {
 		index.CondaSettings `yaml:",inline"`
 		Pinned              []string `yaml:"pinned_packages,omitempty"`
-	}{CondaSettings: conda.Settings}
+		// CONDA_PKGS_DIRS would be split at commas and read as YAML, whatever the path holds.
+		PackageDirs []string `yaml:"pkgs_dirs"`
+	}{CondaSettings: conda.Settings, PackageDirs: []string{filepath.Join(root, "pkgs")}}
 	for _, file := range preferred {
 		build := strings.TrimPrefix(file.FileName, file.Name+"-"+file.Version+"-")
 		build = strings.TrimSuffix(strings.TrimSuffix(build, ".conda"), ".tar.bz2")
@@ -103,8 +107,6 @@ func (r Resolver) runMicromamba(ctx context.Context, conda *index.Conda, glibc s
 	if err := os.WriteFile(rcFile, text, 0o600); err != nil {
 		return answer, err
 	}
-	// micromamba caches by the channel's name, and would answer for one mirror with another's packages.
-	root := r.Store.Home.Path("micromamba", conda.ID())
 	if err := os.MkdirAll(root, 0o700); err != nil {
 		return answer, err
 	}
@@ -115,7 +117,7 @@ func (r Resolver) runMicromamba(ctx context.Context, conda *index.Conda, glibc s
 	}
 	defer unlock()
 	output, err := command.Output(ctx, []string{
-		"CONDA", "MAMBA", "CONDA_PKGS_DIRS=" + filepath.Join(root, "pkgs"), "XDG_CACHE_HOME=" + root,
+		"CONDA", "MAMBA", "XDG_CACHE_HOME=" + root,
 		"CONDA_OVERRIDE_GLIBC=" + glibc, "CONDA_OVERRIDE_ARCHSPEC=x86_64", "CONDA_OVERRIDE_LINUX=5.14",
 		// The driver is the cluster's, not this machine's, so it must not limit the answer.
 		"CONDA_OVERRIDE_CUDA=99",

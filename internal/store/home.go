@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"stackbuild/internal/command"
 	"stackbuild/internal/fault"
 )
 
@@ -31,7 +30,7 @@ func OpenHome() (Home, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := command.CheckDirectory(dir); err != nil {
+	if err := checkCharacters(dir); err != nil {
 		return "", fault.Usage("cannot use the state directory: %w; set STACKBUILD_HOME to a path without it", err)
 	}
 	home := Home(dir)

@@ -41,7 +41,7 @@ func TestADamagedCacheEntryIsAMiss(t *testing.T) {
 
 func TestAPathThatOtherProgramsWouldMisreadIsRefused(t *testing.T) {
 	for name, says := range map[string]string{
-		"data,2": "a comma", "a:b": "a colon", "$LIB": "a dollar sign", "a\nb": `control character '\n'`, "caf\xe9": "not valid UTF-8",
+		"a:b": "a colon", "$LIB": "a dollar sign", "a\nb": `control character '\n'`, "caf\xe9": "not valid UTF-8",
 	} {
 		parent := t.TempDir()
 		t.Setenv("STACKBUILD_HOME", filepath.Join(parent, name))

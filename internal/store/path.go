@@ -1,4 +1,4 @@
-package command
+package store
 
 import (
 	"fmt"
@@ -8,14 +8,13 @@ import (
 
 // misreadCharacters have a meaning in the settings that take a directory, and no way to be escaped there.
 var misreadCharacters = map[rune]string{
-	',': "a comma, which micromamba and overlayfs take for a separator",
-	':': "a colon, which the dynamic loader and overlayfs take for a separator",
+	':': "a colon, which the dynamic loader and Python take for a separator",
 	'$': "a dollar sign, which micromamba and the dynamic loader take for the start of a variable",
 }
 
-// CheckDirectory returns an error that names the first character of a path that other programs would misread.
+// checkCharacters returns an error that names the first character of a path that other programs would misread.
 // They would then fail obscurely, or write to another directory.
-func CheckDirectory(path string) error {
+func checkCharacters(path string) error {
 	if !utf8.ValidString(path) {
 		return fmt.Errorf("the path %q is not valid UTF-8", path)
 	}
