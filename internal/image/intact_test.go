@@ -93,7 +93,10 @@ func TestACorruptSourceBlobIsNeverPublished(t *testing.T) {
 	r := newFaultyRegistry(t)
 	dir := t.TempDir()
 	for _, to := range []Reference{
-		r.logIn(t, password), {OCIFolder, dir + "/layout", "a"}, {OCIArchive, dir + "/oci.tar", "a"}, {DockerArchive, dir + "/docker.tar", "ml:a"},
+		r.logIn(t, password),
+		{OCIFolder, dir + "/layout", "a"},
+		{OCIArchive, dir + "/oci.tar", "a"},
+		{DockerArchive, dir + "/docker.tar", "ml:a"},
 	} {
 		built := attested(t, "content")
 		store, blob := built.blobs.(Blobs), built.Manifest.Layers[0]

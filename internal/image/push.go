@@ -93,9 +93,13 @@ func (r *Repository) Stage(ctx context.Context, built *Image) error {
 			return err
 		}
 	}
-	inputHash := digest.Digest(built.Manifest.Annotations[InputHashLabel])
-	if inputHash.Validate() != nil {
+	label, isLabelled := built.Manifest.Annotations[InputHashLabel]
+	if !isLabelled {
 		return nil
+	}
+	inputHash, err := digest.Parse(label)
+	if err != nil {
+		return fmt.Errorf("read the image's input hash: %w", err)
 	}
 	if err := r.Tag(ctx, built.Descriptor.Digest, inputTag(inputHash)); err != nil {
 		return err

@@ -72,7 +72,8 @@ func join(parts []part) (Report, error) {
 		}
 		for _, cell := range p.Cells {
 			if other, repeated := cellIn[cell.Name]; repeated {
-				return Report{}, fault.Usage("%s is in both %s and %s; give every shard the same stacks, locks and --cell, and use --locked",
+				return Report{}, fault.Usage(
+					"%s is in both %s and %s; give every shard the same stacks, locks and --cell, and use --locked",
 					cell.Name, other, p.dir)
 			}
 			cellIn[cell.Name] = p.dir
