@@ -55,6 +55,11 @@ func TestHeavyCPUIsReproducible(t *testing.T) {
 		cell := m.build(t, "mxnet2-cpu.hcl")
 		expectEqual(t, cell.Digest, want)
 		expectEqual(t, abi.Select(cell.Findings, abi.Warning)[0].Rule, "host-network")
+
+		listening := m.variant(t, "listening", `run "listen" { command = "python -c 'import socket; socket.socket().bind((\"127.0.0.1\", 0))'" }`)
+		m.start(t, "build", listening).expect(fault.ExitNo, "only the tests may open IP sockets")
+		m.wrapper = nil
+		m.build(t, listening)
 	})
 	t.Run("no namespaces", func(t *testing.T) {
 		m := newMachine(t).forbidding(t, "mnt", "user")

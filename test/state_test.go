@@ -115,3 +115,28 @@ func testPrune(t *testing.T, m machine) {
 	m.start(t, "prune", "--all").expect(0, "total 0B")
 	m.with("STACKBUILD_MAX_SIZE=1MB").start(t, "lock", m.variant(t, "capped", `packages = ["six"]`)).expect(0, "over its cap")
 }
+
+func TestAStateDirectoryWithPunctuationHoldsEverything(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it resolves packages")
+	}
+	parent := t.TempDir()
+	check(t, os.Mkdir(parent+"/data", 0o755))
+	m := newMachine(t).with("STACKBUILD_HOME=" + parent + "/data,2 #[x]")
+	m.write(t, "s.hcl", `stack "s" {
+  framework = "mxnet==2.0.0b1"
+  horovod   = "none"
+  mpi       = "none"
+  python    = "3.8"
+}`)
+	before := len(must(os.ReadDir(m.dir)))
+	m.start(t, "lock", "s.hcl").expect(0)
+	expectEqual(t, len(must(os.ReadDir(parent))), 2)
+	expectEqual(t, len(must(os.ReadDir(parent+"/data"))), 0)
+	// The lock is the only new file.
+	expectEqual(t, len(must(os.ReadDir(m.dir))), before+1)
+
+	m = m.with("STACKBUILD_HOME=" + parent + "/a:b")
+	m.start(t, "build", "s.hcl").expect(fault.ExitUsage, "has a colon")
+	m.start(t, "doctor", "--offline").expect(fault.ExitEnvironment, "has a colon")
+}

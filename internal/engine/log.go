@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -30,12 +32,12 @@ func openLog(dir string) (*os.File, error) {
 
 // trimLog drops the start of a log that has grown to twice what is kept.
 func trimLog(path string) error {
-	if info, err := os.Stat(path); err != nil || info.Size() < 2*keptLogBytes {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	content, err := os.ReadFile(path)
-	if err != nil {
+	if err != nil || len(content) < 2*keptLogBytes {
 		return err
 	}
-	return atomicfile.Replace(path, content[max(0, len(content)-keptLogBytes):])
+	return atomicfile.Replace(path, content[len(content)-keptLogBytes:])
 }

@@ -31,13 +31,20 @@ type witness struct {
 	line    *net.UnixConn
 }
 
-// startWitness returns nil if there is no terminal.
-func startWitness() (*witness, error) {
+func hasTerminal() bool {
 	terminal, err := os.Open("/dev/tty")
 	if err != nil {
-		return nil, nil
+		return false
 	}
 	terminal.Close()
+	return true
+}
+
+// startWitness returns nil if there is no terminal.
+func startWitness() (*witness, error) {
+	if !hasTerminal() {
+		return nil, nil
+	}
 	process := &exec.Cmd{Args: []string{WitnessName}, Env: []string{}, Dir: "/"}
 	line, err := reexec.Start(process)
 	if err != nil {
@@ -101,13 +108,19 @@ func WitnessMain() error {
 		pending[each] = make(chan os.Signal, 1)
 		signal.Notify(pending[each], each)
 	}
+	answerQuestions(line, pending)
+	return nil
+}
+
+// answerQuestions reads signal numbers until the parent hangs up, and writes 1 for each that is pending and 0 for the rest.
+func answerQuestions(line *net.UnixConn, pending map[os.Signal]chan os.Signal) {
 	message := []byte{0}
 	for {
 		if _, err := line.Write(message); err != nil {
-			return nil
+			return
 		}
 		if _, err := line.Read(message); err != nil {
-			return nil
+			return
 		}
 		seen := pending[syscall.Signal(message[0])]
 		message[0] = 0
