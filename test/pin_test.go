@@ -135,11 +135,13 @@ func TestPinTakesOnlyAProvenImage(t *testing.T) {
 		return fmt.Sprintf(`0: {"schema":1,"passed":true,"image":{"input_hash":%q},"site":"topaz","hosts":["a","b"],"ranks":%d,"device":"cpu"}`, digest.FromString("base1.22.0"), ranks)
 	}
 	s.write(t, "alone.out", result(1))
-	s.write(t, "job.out", "starting\r\n"+result(2)+"\r\n")
+	s.write(t, "job.out", "starting\r\n"+result(2)+"\r\n"+launch.Finished+"\r\n")
 	s.write(t, "crash.out", "Segmentation fault\n")
 	args := []string{"oci:images:base", "--site", "topaz.hcl", "--require-result"}
 	s.pin(t, append(args, "crash.out")...).expect(fault.ExitNo, "holds no result")
 	s.pin(t, append(args, "alone.out")...).expect(fault.ExitNo, "alone.out had a world of 1")
+	s.write(t, "cut.out", result(2)+"\n")
+	s.pin(t, append(args, "cut.out")...).expect(fault.ExitNo, "cut.out lacks the line")
 	s.write(t, "later.out", result(2)+"\n"+launch.Failure+"\n")
 	s.pin(t, append(args, "later.out")...).expect(fault.ExitNo, "a later step")
 	s.pin(t, append(args, "alone.out", "--require-result", "job.out")...).expect(0)
