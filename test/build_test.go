@@ -44,6 +44,7 @@ func TestMXNet2CPU(t *testing.T) {
 		{"matrix", func(t *testing.T, m machine) { testMatrix(t, m, built) }},
 		{"audit", testAudit}, {"extras", testExtras}, {"own wheel", testOwnWheel}, {"gzip", testGzip},
 		{"damage", func(t *testing.T, m machine) { testDamage(t, m, built) }},
+		{"project", testProject}, {"base user", testBaseUser}, {"run block", testRunBlockThatPointsIntoTmp}, {"lock with variables", testLockWithVariables},
 		{"disks", testDisks}, {"at once", testAtOnce}, {"isolation", testIsolation}, {"prune", testPrune},
 	})
 	other.inTurn(t, "elsewhere", []use{
@@ -143,7 +144,7 @@ func testLinkedLayers(t *testing.T, m machine) {
 	}
 }
 
-var buildOnlyFile = regexp.MustCompile(`\.a$|conda-meta|direct_url\.json|bin/.*(gcc|g\+\+|nvcc|cmake|-ld)$|/opt/(cuda|toolchain)|/libcuda\.so|/libnvidia-ml`)
+var buildOnlyFile = regexp.MustCompile(`^/(usr|opt/stack)/lib/[^/]*\.a$|conda-meta|direct_url\.json|bin/.*(gcc|g\+\+|nvcc|cmake|-ld)$|/opt/(cuda|toolchain)|/libcuda\.so|/libnvidia-ml`)
 
 // expectCleanImage checks that nothing from the build is left, and that a site can replace MPI.
 func (m machine) expectCleanImage(t *testing.T, tag string) {
@@ -151,7 +152,7 @@ func (m machine) expectCleanImage(t *testing.T, tag string) {
 	root := t.TempDir()
 	check(t, must(image.Open(t.Context(), image.Reference{Form: image.OCIFolder, Location: m.path("images"), Tag: tag}, t.TempDir())).Unpack(t.Context(), root))
 	check(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-		if buildOnlyFile.MatchString(path) {
+		if buildOnlyFile.MatchString(path[len(root):]) {
 			t.Errorf("the image holds %s", path[len(root):])
 		}
 		return err

@@ -66,6 +66,13 @@ func testExtensions(t *testing.T, m machine) {
 			m.start(t, "plan", m.plain(t, `extension "core" { source = "moved" }`)).expect(fault.ExitNo, "[unavailable] plain.hcl:7", says)
 		}
 	})
+	t.Run("line ends", func(t *testing.T) {
+		// The patch has line feeds, as git on Windows writes it for a checkout with CRLF.
+		check(t, os.CopyFS(m.path("windows"), os.DirFS("testdata/extension/core")))
+		m.write(t, "windows/ops.cc", strings.ReplaceAll(m.read("windows/ops.cc"), "\n", "\r\n"))
+		m.build(t, m.plain(t, `extension "core" {; source = "windows"; patches = ["seven.patch"]; }`))
+		m.start(t, "run", plainImage, "--", "python", "-c", "import mxnet, core_ops; print(core_ops.describe())").expect(0, "20007")
+	})
 	t.Run("faults", func(t *testing.T) { testExtensionFaults(t, m) })
 }
 

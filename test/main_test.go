@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,11 +26,24 @@ var (
 	repository string
 )
 
+// watchSources reads every directory of the product. The tests run a program that they build themselves, so this is how
+// Go's test cache sees it change: the cache records the name, size and time of each entry of a directory that a test opens.
+// Only what happens during m.Run is recorded.
+var watchSources = sync.OnceFunc(func() {
+	for _, source := range []string{"cmd", "internal", "stacks", "go.mod", "go.sum"} {
+		if err := filepath.WalkDir(filepath.Join(repository, source), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			panic(err)
+		}
+	}
+})
+
+// program returns the stackbuild that the tests run.
 func program() string {
-	// The tests cannot import the command, so this is how Go's test cache sees it change.
-	_, _ = os.ReadDir("../cmd/stackbuild")
-	return filepath.Join(workspace, "bin", "stackbuild")
+	watchSources()
+	return programPath()
 }
+
+func programPath() string { return filepath.Join(workspace, "bin", "stackbuild") }
 
 func TestMain(m *testing.M) {
 	var err error
@@ -38,10 +52,10 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(workspace)
 	repository, _ = filepath.Abs("..")
-	if output, err := exec.Command("go", "build", "-o", program(), "../cmd/stackbuild").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-o", programPath(), "../cmd/stackbuild").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, output))
 	}
-	for _, path := range []string{workspace, filepath.Dir(program()), program()} {
+	for _, path := range []string{workspace, filepath.Dir(programPath()), programPath()} {
 		if err := os.Chmod(path, 0o755); err != nil {
 			panic(err)
 		}

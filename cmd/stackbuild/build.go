@@ -27,8 +27,6 @@ func (a *app) buildCommand() *cobra.Command {
 		Args: func(command *cobra.Command, paths []string) error {
 			if flags.bundle == "" {
 				return stackFileArgs(command, paths)
-			} else if len(paths) == 0 && len(a.variables) > 0 {
-				return errors.New("a bundle's cells have their variables set; to change one, name the stack file too")
 			}
 			return nil
 		},

@@ -12,6 +12,7 @@ import (
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
 	"stackbuild/internal/shellword"
+	"stackbuild/internal/stack"
 )
 
 func (a *app) bundleCommand() *cobra.Command {
@@ -69,7 +70,11 @@ func (a *app) planBundle(ctx context.Context, p *pipeline.Pipeline, name, dir st
 	if len(paths) > 0 {
 		return a.planFiles(ctx, p, paths)
 	}
-	files, err := index.Stacks(dir)
+	overrides, err := stack.ParseOverrides(a.variables)
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := index.Stacks(dir, overrides)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -57,6 +57,9 @@ type Toolchain struct {
 // PackagedOrigin is the origin of a toolchain that stackbuild assembled. That of any other is its image's digest.
 const PackagedOrigin = "conda-forge"
 
+// AliasInstaller is the INSTALLER of a Python distribution that has no files, and only gives the framework its plain name.
+const AliasInstaller = "stackbuild-alias"
+
 // An Extension is a package compiled against the framework.
 type Extension struct {
 	Name      string    `json:"name"`

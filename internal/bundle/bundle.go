@@ -43,6 +43,8 @@ type Cell struct {
 	Name string `json:"name"`
 	// Files numbers each path of the stack. Its content is under files/NUMBER.
 	Files map[string]int `json:"files,omitempty"`
+	// Copies has the number of each copy block, and then of each extension whose source is a directory.
+	Copies []int `json:"copies,omitempty"`
 }
 
 const maxIndexBytes = 64 << 20

@@ -7,9 +7,11 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -84,12 +86,13 @@ func verified(content io.Reader, want digest.Digest, use func(io.Reader) error) 
 }
 
 // Stacks reads the cells that Unpack left in dir, each a file of its own.
-func (i Index) Stacks(dir string) (files []stack.File, err error) {
+func (i Index) Stacks(dir string, overrides stack.Overrides) (files []stack.File, err error) {
+	unused := maps.Clone(overrides)
 	for _, cell := range i.Cells {
 		if !filepath.IsLocal(cell.Name) || strings.Contains(cell.Name, "/") {
 			return nil, damaged("the bundle", "a cell's name is a path")
 		}
-		file, err := stack.ReadPacked(filepath.Join(dir, cell.Name, "stack.hcl"), func(text string) string {
+		file, used, err := stack.ReadPacked(filepath.Join(dir, cell.Name, "stack.hcl"), overrides, func(text string) string {
 			if number := cell.Files[text]; number > 0 {
 				return filepath.Join(dir, filePath(cell.Name, number))
 			}
@@ -99,7 +102,19 @@ func (i Index) Stacks(dir string) (files []stack.File, err error) {
 		if err != nil {
 			return nil, err
 		}
+		for at, copied := range file.Cells[0].HostFiles() {
+			if at < len(cell.Copies) {
+				copied.Path = filepath.Join(dir, filePath(cell.Name, cell.Copies[at]))
+			}
+		}
+		for _, name := range used {
+			delete(unused, name)
+		}
 		files = append(files, file)
+	}
+	if len(unused) > 0 {
+		return nil, fault.Usage("--var %s is not left open in the bundle: its cells have their variables set; to change one, name the stack file too",
+			slices.Sorted(maps.Keys(unused))[0])
 	}
 	return files, nil
 }

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,31 +59,35 @@ func (w *Writer) AddImage(pulled image.Pulled, opened *image.Image, store image.
 
 func filePath(cell string, number int) string { return fmt.Sprintf("/%s/files/%d", cell, number) }
 
-// AddCell adds a cell's stack, its lock, and the local files that it names.
-func (w *Writer) AddCell(ctx context.Context, declared stack.Cell, locked []byte) error {
+// AddCell adds a cell's stack, its lock, and the local files that it names. addCopy reads those of one copy block or extension.
+func (w *Writer) AddCell(ctx context.Context, declared stack.Cell, locked []byte, addCopy func(*layer.Tree, stack.Copy) error) error {
 	cell := Cell{Name: declared.Name, Files: map[string]int{}}
+	count := 0
 	place := func(text string) string {
 		if cell.Files[text] == 0 {
-			cell.Files[text] = len(cell.Files) + 1
+			count++
+			cell.Files[text] = count
 		}
 		return filePath(cell.Name, cell.Files[text])
 	}
-	w.cells.PutBytes("/"+cell.Name+"/stack.hcl", 0o644, declared.HCL())
+	w.cells.PutBytes("/"+cell.Name+"/stack.hcl", 0o644, declared.PackedHCL())
 	w.cells.PutBytes("/"+cell.Name+"/stack.lock.json", 0o644, locked)
 	for _, test := range declared.Tests {
 		w.cells.PutBytes(place(test.Script), 0o644, test.Content)
 	}
-	copies := slices.Clone(declared.Copies)
 	for _, e := range declared.Extensions {
 		for _, patch := range e.Patches {
 			w.cells.PutBytes(place(patch.Name), 0o644, patch.Content)
 		}
-		if e.Folder != nil {
-			copies = append(copies, *e.Folder)
-		}
 	}
-	for _, copied := range copies {
-		if err := install.Copy(ctx, w.cells, copied.Path, place(copied.Source), copied.Exclude); err != nil {
+	// Two blocks may take different files from one directory, so each has a number of its own.
+	for _, copied := range declared.HostFiles() {
+		count++
+		cell.Copies = append(cell.Copies, count)
+		cell.Files[copied.Source] = cmp.Or(cell.Files[copied.Source], count)
+		packed := *copied
+		packed.To = filePath(cell.Name, count)
+		if err := addCopy(w.cells, packed); err != nil {
 			return err
 		}
 	}

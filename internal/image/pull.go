@@ -14,9 +14,12 @@ import (
 type Pulled struct {
 	// Digest is the registry's, of the manifest for linux/amd64.
 	Digest string
-	// Local describes the same layers and environment as an OCI image.
+	// Local describes the same layers, environment and user as an OCI image.
 	Local ocispec.Descriptor
 }
+
+// RootUser is the user of an image that names none.
+const RootUser = "root"
 
 // Pull copies an image from its registry, with the user's Docker credentials.
 // If pinned is a digest, that is pulled whatever the tag has become.
@@ -32,7 +35,8 @@ func (b Blobs) Pull(ctx context.Context, reference, pinned string) (Pulled, erro
 		return Pulled{}, err
 	}
 	defer opened.Close()
-	opened.Config.Config = ocispec.ImageConfig{Env: opened.Config.Config.Env}
+	// The user is always written out, so a stored copy with none is known to lack that fact.
+	opened.Config.Config = ocispec.ImageConfig{Env: opened.Config.Config.Env, User: cmp.Or(opened.Config.Config.User, RootUser)}
 	local, err := b.Adopt(ctx, opened)
 	return Pulled{opened.Descriptor.Digest.String(), local}, err
 }

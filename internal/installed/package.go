@@ -83,7 +83,7 @@ func isMetadata(name string) bool {
 	return strings.HasSuffix(name, ".dist-info") || strings.HasSuffix(name, ".egg-info") || name == "EGG-INFO"
 }
 
-// readPackage reads a .dist-info or .egg-info. It returns nil if that is only a remnant.
+// readPackage reads a .dist-info or .egg-info. It returns nil if that is only a remnant, or an alias of the framework.
 func readPackage(root *rootfs.Root, info string) (pkg *Package, err error) {
 	read := func(name string) []byte {
 		content, failure := root.ReadFile(path.Join(info, name))
@@ -94,7 +94,7 @@ func readPackage(root *rootfs.Root, info string) (pkg *Package, err error) {
 	metadata := bytes.Join([][]byte{read("METADATA"), read("PKG-INFO"), read("")}, nil)
 	headers, _, _ := bytes.Cut(bytes.ReplaceAll(metadata, []byte("\r"), nil), []byte("\n\n"))
 	name := FirstGroup(nameLine, headers)
-	if name == "" {
+	if name == "" || strings.TrimSpace(string(read("INSTALLER"))) == abi.AliasInstaller {
 		return nil, err
 	}
 	pkg = &Package{

@@ -65,7 +65,7 @@ func (t *Tree) addMember(header *tar.Header, content io.Reader, place Placer) er
 	return nil
 }
 
-// WriteTar writes the tree sorted, with every parent folder, one time and one owner.
+// WriteTar writes the tree sorted, with every parent directory and one time.
 func (t *Tree) WriteTar(ctx context.Context, w io.Writer) error {
 	entries := maps.Clone(t.entries)
 	for name := range t.entries {
@@ -89,7 +89,7 @@ func (t *Tree) WriteTar(ctx context.Context, w io.Writer) error {
 		entry := entries[name]
 		content := entry.Open()
 		header := tar.Header{
-			Typeflag: entry.Type, Name: name[1:], Linkname: entry.Link, Mode: entry.Mode,
+			Typeflag: entry.Type, Name: name[1:], Linkname: entry.Link, Mode: entry.Mode, Uid: entry.UID, Gid: entry.GID,
 			Size: content.Size(), ModTime: Epoch, Format: tar.FormatPAX,
 		}
 		if entry.Type == tar.TypeDir {

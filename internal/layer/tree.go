@@ -1,5 +1,5 @@
 // Package layer holds a file tree outside any filesystem, and writes it as a canonical tar.
-// Owners, times and the umask never enter, so the same files always give the same bytes.
+// The host's owners, times and umask never enter, so the same files always give the same bytes.
 package layer
 
 import (
@@ -18,10 +18,11 @@ import (
 
 // An Entry is a file, a symbolic link or a folder.
 type Entry struct {
-	Type    byte // tar.TypeReg, tar.TypeSymlink or tar.TypeDir
-	Mode    int64
-	Link    string
-	content *io.SectionReader
+	Type     byte // tar.TypeReg, tar.TypeSymlink or tar.TypeDir
+	Mode     int64
+	UID, GID int
+	Link     string
+	content  *io.SectionReader
 }
 
 // Open returns a file's content; that of any other entry is empty.
@@ -90,7 +91,7 @@ func (t *Tree) PutDir(name string, mode int64) { t.Put(name, Entry{Type: tar.Typ
 
 // PutBytes adds a small file.
 func (t *Tree) PutBytes(name string, mode int64, data []byte) {
-	t.Put(name, Entry{tar.TypeReg, fileMode(mode), "", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))})
+	t.Put(name, Entry{Type: tar.TypeReg, Mode: fileMode(mode), content: io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))})
 }
 
 // PutFile adds a file of any size.
@@ -109,7 +110,7 @@ func (t *Tree) PutFile(name string, mode int64, content io.Reader) error {
 	if err := errors.Join(err, t.buffer.Flush()); err != nil {
 		return err
 	}
-	t.Put(name, Entry{tar.TypeReg, fileMode(mode), "", io.NewSectionReader(t.spool, t.spooled, size)})
+	t.Put(name, Entry{Type: tar.TypeReg, Mode: fileMode(mode), content: io.NewSectionReader(t.spool, t.spooled, size)})
 	if t.spooled += size; t.spooled > MaxBytes {
 		return ErrTooLarge
 	}

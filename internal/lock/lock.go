@@ -2,6 +2,7 @@
 package lock
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -70,6 +71,13 @@ func (f File) key() string {
 // IsPackage reports whether the file is of the named package, however the name is spelt.
 func (f File) IsPackage(name string) bool {
 	return version.PackageName(f.Name) == version.PackageName(name)
+}
+
+// IsForPython reports whether a conda package holds Python modules, as conda-forge's build strings show: py38h1234_0, pyhd8ed1ab_0.
+// One that does not may share its name with a wheel of another project, as graphviz does.
+func (f File) IsForPython() bool {
+	build := f.FileName[strings.LastIndexByte(f.FileName, '-')+1:]
+	return strings.Contains(build, "py")
 }
 
 // A Request is a set of packages that must be resolved together.
@@ -142,8 +150,22 @@ func (i Input) All() []File {
 	return files
 }
 
+// HasSameFiles reports whether two answers pin the same files, in the same groups.
+func (i Input) HasSameFiles(other Input) bool {
+	return maps.EqualFunc(i.Files, other.Files, func(first, second []File) bool {
+		return slices.EqualFunc(first, second, func(a, b File) bool { return a.key() == b.key() && a.SHA256 == b.SHA256 })
+	})
+}
+
 // A Cell holds a cell's inputs by name.
 type Cell map[string]Input
+
+// Equal reports whether two cells would be stored alike.
+func (c Cell) Equal(other Cell) bool {
+	first, errFirst := Lock{"": c}.Marshal()
+	second, errSecond := Lock{"": other}.Marshal()
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
+}
 
 // A Lock holds the cells of one stack file by name.
 type Lock map[string]Cell

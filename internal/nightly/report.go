@@ -171,7 +171,7 @@ func describeCell(built report.Cell, result pipeline.Result, shard int) Cell {
 		cell.Output[i] = withoutSecrets(line)
 	}
 	for _, test := range result.Declared.Tests {
-		cell.Scripts[test.Script] = digest.FromBytes(test.Content)
+		cell.Scripts[result.Declared.Masker().Replace(test.Script)] = digest.FromBytes(test.Content)
 	}
 	for _, phase := range result.Phases {
 		cell.Phases = append(cell.Phases, Phase{phase.Name, math.Round(phase.Duration.Seconds()*100) / 100})

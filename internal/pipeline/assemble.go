@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -27,19 +29,49 @@ type finishedLayer struct {
 	Files []rootfs.Layer
 	// Source is an image of these alone, for BuildKit to start from.
 	Source ocispec.Descriptor
+	// User is the one that a base or a pinned image runs as.
+	User string `json:",omitempty"`
 }
 
 func cacheKey(kind, key string) string {
 	return fmt.Sprintf("%s-%x", kind, sha256.Sum256([]byte(release.BuildID()+key)))
 }
 
-// assemble makes the layers that come from packages.
-func (p *Pipeline) assemble(ctx context.Context, declared stack.Cell, specs []recipe.Layer, watch *stopwatch) (map[string]finishedLayer, error) {
+// assemble makes the layers that come from packages and files.
+func (p *Pipeline) assemble(ctx context.Context, declared stack.Cell, r recipe.Recipe, watch *stopwatch) (map[string]finishedLayer, error) {
+	var copies, others []recipe.Layer
+	for _, spec := range r.Layers {
+		if spec.Copy != nil && slices.Contains(r.Image, spec.Name) {
+			copies = append(copies, spec)
+		} else {
+			others = append(others, spec)
+		}
+	}
+	layers, err := p.assembleAll(ctx, declared, others, nil, watch)
+	if err != nil || len(copies) == 0 {
+		return layers, err
+	}
+	// Copies come second, as they keep the modes and owners of the directories that they go into.
+	below := specialDirectories{}
+	for _, name := range r.Image {
+		below.apply(layers[name])
+	}
+	copied, err := p.assembleAll(ctx, declared, copies, below, watch)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(layers, copied)
+	return layers, checkCopies(r, layers)
+}
+
+func (p *Pipeline) assembleAll(
+	ctx context.Context, declared stack.Cell, specs []recipe.Layer, below specialDirectories, watch *stopwatch,
+) (map[string]finishedLayer, error) {
 	finished := make([]finishedLayer, len(specs))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, spec := range specs {
 		group.Go(func() (err error) {
-			finished[i], err = p.assembleLayer(ctx, declared, spec, watch)
+			finished[i], err = p.assembleLayer(ctx, declared, spec, below, watch)
 			return err
 		})
 	}
@@ -51,8 +83,10 @@ func (p *Pipeline) assemble(ctx context.Context, declared stack.Cell, specs []re
 	return byName, err
 }
 
-func (p *Pipeline) assembleLayer(ctx context.Context, declared stack.Cell, spec recipe.Layer, watch *stopwatch) (finished finishedLayer, err error) {
-	key := cacheKey("layer", spec.Key())
+func (p *Pipeline) assembleLayer(
+	ctx context.Context, declared stack.Cell, spec recipe.Layer, below specialDirectories, watch *stopwatch,
+) (finished finishedLayer, err error) {
+	key := cacheKey("layer", fmt.Sprint(spec.Key(), below))
 	p.assembling.Lock(key)
 	defer p.assembling.Unlock(key) //nolint:errcheck // It fails only for a name that is not locked.
 	if _, fresh := p.assembled.Load(key); (fresh || !p.options.NoCache) && p.home.Recall(key, &finished) {
@@ -65,7 +99,7 @@ func (p *Pipeline) assembleLayer(ctx context.Context, declared stack.Cell, spec 
 	case spec.Brought != "":
 		finished, err = p.assembleBrought(ctx, spec, sourceOf(declared, spec.Brought))
 	case spec.Copy != nil:
-		finished, err = p.assembleCopy(ctx, spec)
+		finished, err = p.assembleCopy(ctx, spec, below)
 	default:
 		finished, err = p.assemblePackages(ctx, spec)
 	}

@@ -195,6 +195,7 @@ func (p *Pipeline) assembleBrought(ctx context.Context, spec recipe.Layer, s sou
 		return p.finishSource(ctx, spec.Name, toolkit)
 	}
 	finished.Layers, finished.Source = opened.Layers(spec.Name), opened.Descriptor
+	finished.User = opened.Config.Config.User
 	// A toolchain is not in the image, so it is not measured.
 	if s.input != lock.ToolchainInput {
 		finished.Files, err = subject.ReadLayers(ctx, opened, p.home.Scratch())

@@ -65,6 +65,7 @@ func (p *Pipeline) buildOn(ctx context.Context, b *builder, cell Cell, publisher
 		result.Err = p.buildCell(limited, b, &result, publisher)
 	}
 	result.endPhase()
+	result.Err = maskError(cell.Declared, result.Err)
 	if result.Err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
 		result.Err = fault.No("it did not finish in the %s that --timeout allows", p.options.Timeout)
 		// A builder that hangs is not to use up the time of one cell after another.
@@ -98,10 +99,14 @@ func (p *Pipeline) buildCell(ctx context.Context, b *builder, result *Result, pu
 	result.InputHash, result.Status = origin.inputHash, Cached
 	key := cacheKey("image", origin.inputHash.String())
 	built, findings, err := p.findImage(ctx, key, result, publisher)
+	if p.options.Strict && usedHostLoopback(findings) {
+		// This machine may be able to do better than the one that made it.
+		built, findings = nil, nil
+	}
 	if err == nil && built == nil {
 		var made cachedImage
 		watch := newStopwatch()
-		made, err = p.makeImage(ctx, b, result, r, origin, watch)
+		made, err = p.makeImage(ctx, b, result, makeRequest{origin: origin}, watch)
 		p.account(result, r, watch, err == nil)
 		if result.Status, findings = Built, made.Findings; err == nil {
 			err = p.home.Remember(key, made)

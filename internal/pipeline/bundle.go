@@ -11,7 +11,9 @@ import (
 	"stackbuild/internal/bundle"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
+	"stackbuild/internal/layer"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/stack"
 	"stackbuild/internal/store"
 )
 
@@ -28,7 +30,10 @@ func (p *Pipeline) Bundle(ctx context.Context, cells []Cell, path string) (size 
 		}
 		locked, err := lock.Lock{cell.Declared.Name: cell.Inputs}.Marshal()
 		if err == nil {
-			err = writer.AddCell(ctx, cell.Declared, locked)
+			err = writer.AddCell(ctx, cell.Declared, locked, func(tree *layer.Tree, copied stack.Copy) error {
+				_, err := p.addCopy(ctx, tree, copied)
+				return err
+			})
 		}
 		if err == nil {
 			err = p.bundleImages(ctx, writer, cell)

@@ -35,7 +35,7 @@ func (l *locker) planDerived(ctx context.Context, declared stack.Cell) (Cell, er
 		return lock.Input{Request: s.request(), Image: facts}, err
 	})
 	if errors.Is(err, errOffline) {
-		return Cell{plan.Derive(declared, nil, nil), lock.Cell{}, false}, nil
+		return Cell{Cell: plan.Derive(declared, nil, nil), Inputs: lock.Cell{}}, nil
 	} else if err != nil {
 		return Cell{}, err
 	}
@@ -43,7 +43,7 @@ func (l *locker) planDerived(ctx context.Context, declared stack.Cell) (Cell, er
 	if err != nil {
 		return Cell{}, err
 	}
-	cell := Cell{plan.Derive(declared, from.Image, nil, standing...), lock.Cell{s.input: from}, true}
+	cell := Cell{Cell: plan.Derive(declared, from.Image, nil, standing...), Inputs: lock.Cell{s.input: from}, complete: true}
 	if cell.Build == nil {
 		// The locked packages stay, so that --locked reports the refusal and not a lock that would change.
 		maps.Copy(cell.Inputs, l.stored[declared.Name])

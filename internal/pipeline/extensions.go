@@ -124,16 +124,3 @@ func (q *inquiry) readSource(ctx context.Context, e stack.Extension, file lock.F
 	}
 	return &metadata, err
 }
-
-// hashFolders is hashCopies for the extensions that are folders.
-func (l *locker) hashFolders(ctx context.Context, build *plan.Build) (err error) {
-	for i, e := range build.Extensions {
-		if e.Folder == nil {
-			continue
-		}
-		if build.Extensions[i].Digest, err = l.hashCopy(ctx, *e.Folder); err != nil {
-			return fmt.Errorf("read the extension %s: %w", e.Name, err)
-		}
-	}
-	return nil
-}

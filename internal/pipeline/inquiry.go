@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-
 	"stackbuild/internal/abi"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
@@ -42,19 +40,19 @@ func (l *locker) planCell(ctx context.Context, declared stack.Cell) (Cell, error
 	q := inquiry{locker: l, declared: declared, inputs: lock.Cell{}}
 	q.known.Package = declared.Requirement(declared.Values[stack.Framework]).Name
 	if q.recall() {
-		return Cell{l.planner.Plan(declared, q.known), q.inputs, true}, nil
+		return Cell{Cell: l.planner.Plan(declared, q.known), Inputs: q.inputs, complete: true}, nil
 	}
 	for range maxRounds {
 		q.cell = l.planner.Plan(declared, q.known)
 		learned, err := q.learn(ctx)
 		switch {
 		case errors.Is(err, errOffline):
-			return Cell{q.cell, q.inputs, q.cell.Build == nil}, nil
+			return Cell{Cell: q.cell, Inputs: q.inputs, complete: q.cell.Build == nil}, nil
 		case err != nil:
 			return Cell{}, err
 		case !learned:
 			q.recordRefusal()
-			return Cell{q.cell, q.inputs, true}, nil
+			return Cell{Cell: q.cell, Inputs: q.inputs, complete: true}, nil
 		}
 	}
 	return Cell{}, fmt.Errorf("the indexes' answers for %s do not settle; give the framework an exact version", declared.Name)
@@ -77,7 +75,7 @@ func (q *inquiry) learn(ctx context.Context) (learned bool, err error) {
 }
 
 func (q *inquiry) declaration() lock.Request {
-	return lock.Request{Kind: lock.Declaration, Groups: []lock.Group{{Name: "stack", Specs: []string{digest.FromBytes(q.declared.HCL()).String()}}}}
+	return lock.Request{Kind: lock.Declaration, Groups: []lock.Group{{Name: "stack", Specs: []string{q.declared.Fingerprint().String()}}}}
 }
 
 // recall takes the cell's pins from the lock. It reports whether the lock settles that the cell cannot be had.
@@ -156,7 +154,7 @@ func pinsOf(inputs lock.Cell, updating func(lock.File) bool) plan.Pins {
 					pins.NCCL = file.Version
 				case name == lock.WheelsInput:
 					pins.Wheels[file.Name] = file.Version
-				case group == recipe.CondaGroup:
+				case group == recipe.CondaGroup && file.IsForPython():
 					pins.Conda[version.PackageName(file.Name)] = file.Version
 				}
 			}

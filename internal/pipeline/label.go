@@ -4,8 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -27,27 +27,59 @@ import (
 
 const defaultCommand = "/bin/bash"
 
-// label turns the steps' outputs into layers, audits the whole, and writes the image.
-func (p *Pipeline) label(ctx context.Context, cell Cell, r recipe.Recipe, origin origin, assembled map[string]finishedLayer, outputs *layer.Tree) (result cachedImage, err error) {
-	below, top := r.Image[:len(r.Image)-1], outputs.Subtree("/"+r.Image[len(r.Image)-1])
-	var layers []image.Layer
-	root := rootfs.Empty()
-	for _, name := range below {
+// stackedLayers are all of an image's layers but the last, and the root that they make.
+type stackedLayers struct {
+	layers   []image.Layer
+	root     *rootfs.Root
+	findings []abi.Finding
+}
+
+// stackLayers turns the steps' outputs into layers, and puts them in order with those that were assembled.
+func (p *Pipeline) stackLayers(ctx context.Context, names []string, assembled map[string]finishedLayer, outputs *layer.Tree) (stackedLayers, error) {
+	stacked := stackedLayers{root: rootfs.Empty()}
+	directories, private := specialDirectories{}, privateFiles{}
+	for _, name := range names {
 		finished, found := assembled[name]
 		if !found {
 			written := outputs.Subtree("/" + name)
-			if err = recipe.FinishOutput(written); err == nil {
-				finished, err = p.finishLayer(ctx, name, written)
-			}
+			err := recipe.FinishOutput(written)
 			if err != nil {
-				return result, err
+				return stacked, err
+			}
+			private.apply(written)
+			directories.keepIn(written, false)
+			if finished, err = p.finishLayer(ctx, name, written); err != nil {
+				return stacked, err
 			}
 		}
-		layers = append(layers, finished.Layers...)
+		directories.apply(finished)
+		stacked.layers = append(stacked.layers, finished.Layers...)
 		for _, files := range finished.Files {
-			root.Apply(files)
+			stacked.root.Apply(files)
 		}
 	}
+	stacked.findings = private.findings()
+	return stacked, nil
+}
+
+func unsetVariableFindings(r recipe.Recipe) []abi.Finding {
+	if len(r.UnsetVariables) == 0 {
+		return nil
+	}
+	return []abi.Finding{rules.UnsetVariable.Finding(abi.Warning,
+		"env has references that the image cannot fill in, so programs will see them as text: "+strings.Join(r.UnsetVariables, ", "),
+		"set those variables in the job instead, or write $$NAME if the dollar sign is meant")}
+}
+
+// label audits the finished layers and writes the image. findings are those of the build so far that the manifest records.
+func (p *Pipeline) label(
+	ctx context.Context, cell Cell, r recipe.Recipe, origin origin, assembled map[string]finishedLayer, outputs *layer.Tree, findings []abi.Finding,
+) (result cachedImage, err error) {
+	stacked, err := p.stackLayers(ctx, r.Image[:len(r.Image)-1], assembled, outputs)
+	if err != nil {
+		return result, err
+	}
+	layers, root, top := stacked.layers, stacked.root, outputs.Subtree("/"+r.Image[len(r.Image)-1])
 	topFiles, err := audit.Reader(p.home.Scratch()).Tree(top)
 	if err != nil {
 		return result, err
@@ -69,7 +101,9 @@ func (p *Pipeline) label(ctx context.Context, cell Cell, r recipe.Recipe, origin
 			return result, err
 		}
 	}
-	result.Findings = rules.Waive(audited.Findings, waivers)
+	baseUser := assembled[r.Image[0]].User
+	findings = slices.Concat(audited.Findings, findings, stacked.findings, unsetVariableFindings(r), unknownUserFindings(cell, baseUser))
+	result.Findings = rules.Waive(findings, waivers)
 	if abi.VerdictOf(result.Findings) == abi.Refused {
 		return result, fault.No("the finished image breaks the rule %s", abi.Select(result.Findings, abi.Error)[0].Rule)
 	}
@@ -95,11 +129,7 @@ func (p *Pipeline) label(ctx context.Context, cell Cell, r recipe.Recipe, origin
 		return result, err
 	}
 	annotations := map[string]string{abi.ManifestLabel: string(compact), image.InputHashLabel: origin.inputHash.String()}
-	labels := standardLabels(cell.Declared.Name, manifest)
-	maps.Copy(labels, cell.Declared.Labels)
-	maps.Copy(labels, annotations)
-	result.Manifest, err = p.blobs.WriteImage(layers,
-		ocispec.ImageConfig{Env: r.Env, Cmd: []string{defaultCommand}, Labels: labels}, annotations)
+	result.Manifest, err = p.blobs.WriteImage(layers, imageConfig(cell, r.Env, baseUser, manifest, annotations), annotations)
 	if err != nil {
 		return result, err
 	}

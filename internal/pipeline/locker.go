@@ -32,17 +32,18 @@ type locker struct {
 	// ownWheels holds the file's wheel blocks by name, and folders its toolkits by path, once read.
 	ownWheels map[string]lock.File
 	folders   map[string]*abi.Image
-	// copies holds the hash of each copy block.
-	copies map[string]string
+	// copies holds each copy block that has been read.
+	copies map[string]copySummary
 }
 
 func newLocker(p *Pipeline, file stack.File, stored lock.Lock) *locker {
+	stored = withVariants(stored, file.Cells)
 	if !p.options.Locked {
 		stored = withRenamedCells(stored, file.Cells)
 	}
 	l := &locker{
 		Pipeline: p, file: file, stored: stored, answers: map[string]lock.Input{},
-		measured: map[string]*abi.Wheel{}, ownWheels: map[string]lock.File{}, folders: map[string]*abi.Image{}, copies: map[string]string{},
+		measured: map[string]*abi.Wheel{}, ownWheels: map[string]lock.File{}, folders: map[string]*abi.Image{}, copies: map[string]copySummary{},
 	}
 	for _, cell := range slices.Sorted(maps.Keys(stored)) {
 		for name, input := range stored[cell] {
@@ -57,6 +58,18 @@ func newLocker(p *Pipeline, file stack.File, stored lock.Lock) *locker {
 		}
 	}
 	return l
+}
+
+// withVariants gives each cell the pins that the lock keeps for its values of --var.
+// One that has none yet starts from those of the default values.
+func withVariants(stored lock.Lock, cells []stack.Cell) lock.Lock {
+	view := maps.Clone(stored)
+	for _, cell := range cells {
+		if inputs := stored[cell.VariantName()]; inputs != nil {
+			view[cell.Name] = inputs
+		}
+	}
+	return view
 }
 
 // withRenamedCells lends each new cell the pins of the likest that its stack no longer has,
@@ -108,8 +121,15 @@ func (l *locker) answer(declared stack.Cell, name string, request lock.Request, 
 	if isStored && l.keeps(name, stored) && stored.Answers(request) {
 		return locate(stored, declared), nil
 	}
+	// An update that moves nothing leaves the lock as it is, although the request may be worded differently now.
+	keepWording := func(input lock.Input) lock.Input {
+		if isStored && stored.Answers(request) && stored.HasSameFiles(input) {
+			input.Request = stored.Request
+		}
+		return input
+	}
 	if shared, answered := l.answers[request.Key()]; answered {
-		return locate(shared, declared), nil
+		return locate(keepWording(shared), declared), nil
 	}
 	if l.options.Locked {
 		spec, _ := stored.Unmet(request)
@@ -123,10 +143,11 @@ func (l *locker) answer(declared stack.Cell, name string, request lock.Request, 
 	}
 	l.progress.Step(declared.Name, "resolve "+name, -1)
 	input, err := resolve()
-	if err == nil {
-		l.answers[request.Key()] = input
+	if err != nil {
+		return input, err
 	}
-	return input, err
+	l.answers[request.Key()] = input
+	return keepWording(input), nil
 }
 
 // stale words the refusal of --locked. spec is what the lock does not satisfy, if that is known.

@@ -11,6 +11,7 @@ import (
 	"stackbuild/internal/image"
 	"stackbuild/internal/install"
 	"stackbuild/internal/layer"
+	"stackbuild/internal/lock"
 	"stackbuild/internal/store"
 )
 
@@ -31,6 +32,10 @@ func (p *Pipeline) openSource(ctx context.Context, s source, pinned string, tree
 	var opened *image.Image
 	if pinned != "" && p.home.Recall(store.PulledKey(pinned), &pulled) {
 		opened, _ = p.loadStored(pulled.Local)
+	}
+	if opened != nil && s.input == lock.BaseInput && opened.Config.Config.User == "" && !p.options.Offline {
+		// This copy does not say which user the base runs as. Pulling it again fetches no layer.
+		opened = nil
 	}
 	if opened == nil && p.options.Offline && (s.pin.Text == "" || strings.HasPrefix(s.pin.Image, string(image.Registry))) {
 		return nil, "", fmt.Errorf("%s is not in the state folder; run once without --offline to pull it", s.reference)

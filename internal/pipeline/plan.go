@@ -18,6 +18,8 @@ import (
 type Cell struct {
 	plan.Cell
 	Inputs lock.Cell
+	// LeftOut says which files its copy blocks and extensions did not take, if they have been read.
+	LeftOut []LeftOut
 	// complete is false if an input could not be resolved, for being offline.
 	complete bool
 }
@@ -34,6 +36,7 @@ type Plan struct {
 
 // Plan plans every cell of a file, asking the indexes whatever its lock does not answer. It writes nothing.
 func (p *Pipeline) Plan(ctx context.Context, file stack.File) (Plan, error) {
+	p.home.TrackLock(file.LockPath())
 	stored, err := lock.Read(file.LockPath())
 	if err != nil {
 		return Plan{}, err
@@ -41,11 +44,13 @@ func (p *Pipeline) Plan(ctx context.Context, file stack.File) (Plan, error) {
 	l := newLocker(p, file, stored)
 	result := Plan{File: file, Cells: make([]Cell, len(file.Cells)), stored: stored, keepOthers: file.Overridden || file.HasVariables && !p.options.UpdateAll}
 	for i, declared := range file.Cells {
-		if result.Cells[i], err = l.planCell(ctx, declared); err == nil {
-			err = l.hashCopies(ctx, result.Cells[i])
+		result.Cells[i], err = l.planCell(ctx, declared)
+		if err == nil {
+			err = l.hashCopies(ctx, &result.Cells[i])
 		}
-		if p.progress.Idle(declared.Name); err != nil {
-			return Plan{}, err
+		p.progress.Idle(declared.Name)
+		if err != nil {
+			return Plan{}, maskError(declared, err)
 		}
 	}
 	if p.options.Locked {
@@ -66,12 +71,23 @@ func (p Plan) Lock() lock.Lock {
 		maps.Copy(locked, p.stored)
 	}
 	for _, cell := range p.Cells {
-		delete(locked, cell.Declared.Name)
+		name := p.entryOf(cell)
+		delete(locked, name)
 		if len(cell.Inputs) > 0 {
-			locked[cell.Declared.Name] = cell.Inputs
+			locked[name] = cell.Inputs
 		}
 	}
 	return locked
+}
+
+// entryOf names a cell's entry in the lock. Values from --var that need other pins than the default values
+// get an entry of their own, so that the pins of the default values never move.
+func (p Plan) entryOf(cell Cell) string {
+	name, variant := cell.Declared.Name, cell.Declared.VariantName()
+	if name != variant && p.stored[variant] == nil && cell.Inputs.Equal(p.stored[name]) {
+		return name
+	}
+	return variant
 }
 
 func (p Plan) lockChanged() (bool, error) {

@@ -67,9 +67,17 @@ func isImageOf(ctx context.Context, found *image.Image, cell Cell) (bool, error)
 		abi.ManifestLabel:    found.Manifest.Annotations[abi.ManifestLabel],
 		image.InputHashLabel: expected.inputHash.String(),
 	}
+	// Only a build shows what conda packages set, and which user a base runs as.
+	env, baseUser := r.Env, ""
+	if _, activates := r.Activation(); activates {
+		env = found.Config.Config.Env
+	}
+	if cell.Declared.Base != "" || cell.Declared.From.Text != "" {
+		baseUser = found.Config.Config.User
+	}
 	if !sameJSON(found.Manifest.Annotations, annotations) ||
 		!sameJSON(found.Config.Platform, image.Platform) ||
-		!sameJSON(found.Config.Config, imageConfig(cell, r, *manifest, annotations)) {
+		!sameJSON(found.Config.Config, imageConfig(cell, env, baseUser, *manifest, annotations)) {
 		return false, nil
 	}
 

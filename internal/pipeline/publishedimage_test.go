@@ -99,7 +99,7 @@ func TestOnlyTheExpectedImageIsTakenFromARegistry(t *testing.T) {
 			files:       map[string][]byte{abi.StackPath: expected.stack, abi.LockPath: expected.lock, abi.ManifestPath: sample},
 			annotations: map[string]string{abi.ManifestLabel: string(label), image.InputHashLabel: expected.inputHash.String()},
 		}
-		parts.config = imageConfig(cell, cell.Recipe(), manifest, parts.annotations)
+		parts.config = imageConfig(cell, cell.Recipe().Env, "", manifest, parts.annotations)
 		change(&parts)
 		publisher, err := publisherTo(t, true, newTestRegistry(t).target)
 		failIf(t, err)

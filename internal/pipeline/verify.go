@@ -3,8 +3,8 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +17,6 @@ import (
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
 	"stackbuild/internal/lock"
-	"stackbuild/internal/recipe"
 	"stackbuild/internal/release"
 	"stackbuild/internal/stack"
 )
@@ -162,8 +161,9 @@ func (c *claim) mismatch(cell Cell, expected origin) *Mismatch {
 		m.Reason = fmt.Sprintf("the image was built by stackbuild %.40s, and this is %s; each release makes its own bytes", c.stackbuild, release.Version)
 		m.Fix = fmt.Sprintf("verify it with stackbuild %.40s", c.stackbuild)
 	case sameFiles:
-		m.Reason = "the image has this stack and lock but another input hash, so a file that the stack names has changed, or stackbuild's recipes have"
-		m.Fix = "restore those files, such as its tests' scripts, or use the very stackbuild that built it"
+		m.Reason = "the image has this stack and lock but another input hash, so a --var or a file that the stack names has changed, " +
+			"or stackbuild's recipes have"
+		m.Fix = "pass the --var that it was built with, restore the files that it copies or tests with, or use the very stackbuild that built it"
 	}
 	return m
 }
@@ -182,7 +182,10 @@ func (p *Pipeline) rebuildAndCompare(ctx context.Context, cell Cell, expected or
 	if err != nil {
 		return nil, err
 	}
-	made, err := p.makeImage(ctx, b, &result, underOwnKeys(cell.Recipe()), expected, newStopwatch())
+	// Ignoring a cache still writes to it, so with no salt a rebuild that went wrong would be the next build's input.
+	request := makeRequest{origin: expected, salt: "verify", hostLoopback: new(wasTestedOnHostLoopback(ctx, given))}
+	made, err := p.makeImage(ctx, b, &result, request, newStopwatch())
+	err = maskError(cell.Declared, err)
 	if err != nil && result.Log != "" {
 		return nil, fmt.Errorf("rebuild %s: %w; the full log is %s", name, err, result.Log)
 	} else if err != nil {
@@ -197,24 +200,13 @@ func (p *Pipeline) rebuildAndCompare(ctx context.Context, cell Cell, expected or
 	return &Rebuild{rebuilt.Descriptor.Digest, result.Log, comparison}, err
 }
 
-func contentOf(i *image.Image, layers []digest.Digest) compare.Image {
-	return compare.Image{Digest: i.Descriptor.Digest, Config: i.Config, Annotations: i.Manifest.Annotations, Layers: layers, ReadLayer: i.ReadLayer}
+// wasTestedOnHostLoopback reads the image's manifest. One that cannot be read has been changed, which the comparison will show.
+func wasTestedOnHostLoopback(ctx context.Context, given *image.Image) bool {
+	var manifest abi.Manifest
+	encoded, err := given.ABIManifest(ctx)
+	return err == nil && json.Unmarshal(encoded, &manifest) == nil && usedHostLoopback(manifest.Warnings)
 }
 
-// underOwnKeys gives a recipe's layers and steps cache keys that no build has. Ignoring
-// a cache still writes to it, and a rebuild that went wrong would be the next build's input.
-func underOwnKeys(r recipe.Recipe) recipe.Recipe {
-	const mark = "verify"
-	r.Layers, r.Steps = slices.Clone(r.Layers), slices.Clone(r.Steps)
-	for i, l := range r.Layers {
-		// The others are copies of what their digests pin.
-		if l.Brought == "" {
-			r.Layers[i].Digest = mark
-		}
-	}
-	for i, step := range r.Steps {
-		r.Steps[i].Scripts = map[string][]byte{mark: nil}
-		maps.Copy(r.Steps[i].Scripts, step.Scripts)
-	}
-	return r
+func contentOf(i *image.Image, layers []digest.Digest) compare.Image {
+	return compare.Image{Digest: i.Descriptor.Digest, Config: i.Config, Annotations: i.Manifest.Annotations, Layers: layers, ReadLayer: i.ReadLayer}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type Edit struct {
 	// Set is its new value, and Drop an entry to take out of its list. With neither, the attribute is removed.
 	Set  string `json:"set,omitempty"`
 	Drop string `json:"drop,omitempty"`
+	// File is set if the entry to drop is in a requirements file, and not in the attribute.
+	File string `json:"file,omitempty"`
 }
 
 // The attributes that edits touch, beside the axes.
@@ -33,7 +36,7 @@ func (e Edit) String() string {
 	block, inner, nested := strings.Cut(e.Attribute, ".")
 	switch {
 	case e.Drop != "":
-		return fmt.Sprintf("remove %q from %s", e.Drop, e.Attribute)
+		return fmt.Sprintf("remove %q from %s", e.Drop, cmp.Or(e.File, e.Attribute))
 	case e.Set == "":
 		return "remove " + e.Attribute
 	case nested:

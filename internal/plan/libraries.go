@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"stackbuild/internal/abi"
@@ -53,7 +54,14 @@ func narrow(name string, wanted version.Constraint, known []string, pinned strin
 func (s *search) chooseNCCL(q question) *part {
 	wheel := q.release.wheel
 	if !q.usesNCCL() {
-		found := &part{settle: func(*Build) {}}
+		var findings []abi.Finding
+		if q.nccl != "" && q.nccl != stack.None && q.release.evidence != NameOnly {
+			findings = append(findings, rules.NCCLRelease.Finding(abi.Warning,
+				fmt.Sprintf("the stack asks for NCCL %s, but %s %s has no CUDA, so the image will have no NCCL", q.nccl, wheel.Package, wheel.Version),
+				"choose a CUDA build of the framework, or leave nccl out"))
+		}
+		found := q.weigh(findings)
+		found.settle = func(*Build) {}
 		if q.release.evidence != NameOnly {
 			found.choices = []choice{{stack.NCCL, stack.None, "the wheel has no CUDA"}}
 		}

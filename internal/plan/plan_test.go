@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -324,5 +326,22 @@ func TestAnOpenPythonIsOneThatTorchCompileTakes(t *testing.T) {
 	}
 	if cell := planned(t, `framework = "torch==2.5.1"; python = 3.13`, Known{}); cell.Build == nil || !cell.says(abi.Warning, "compile-python", "3.13") {
 		t.Error(cell.Findings)
+	}
+}
+
+func TestAFixNamesTheRequirementsFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "requirements.txt")
+	if err := os.WriteFile(file, []byte("numpy>=1.24\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	cell := planned(t, `framework = "mxnet==2.0.0b1"; requirements = "`+file+`"`, Known{})
+	if got, want := abi.Select(cell.Findings, abi.Error)[0].Fix, `remove "numpy>=1.24" from `+file; got != want {
+		t.Errorf("the fix is %q, want %q", got, want)
+	}
+}
+
+func TestNCCLWithACPUWheelIsNotOK(t *testing.T) {
+	if cell := planned(t, `framework = "mxnet==2.0.0b1"; nccl = "2.14"`, Known{}); !cell.says(abi.Warning, "nccl-cuda", "no NCCL") {
+		t.Errorf("the findings are %v", cell.Findings)
 	}
 }

@@ -128,7 +128,7 @@ func (s *search) trials(q question) (trials [][]Edit) {
 		var drops []Edit
 		for _, pkg := range q.settings.Packages {
 			if slices.ContainsFunc(s.answer(q).findings, func(finding abi.Finding) bool { return blames(finding, pkg) }) {
-				drops = append(drops, Edit{Attribute: editPackages, Drop: pkg.String()})
+				drops = append(drops, Edit{Attribute: editPackages, Drop: pkg.String(), File: pkg.File})
 			}
 		}
 		trials = append(trials, drops)

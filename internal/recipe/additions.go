@@ -1,9 +1,7 @@
 package recipe
 
 import (
-	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -16,12 +14,7 @@ import (
 const (
 	constraintsLayer = "constraints"
 	constraintsPath  = "/etc/stackbuild/constraints.txt"
-	// changesReport is where a run block's step lists what its files cannot show.
-	changesReport = "/.stackbuild-changes.json"
 )
-
-// RootOf names the whole filesystem that a step left, where its own name stands for what it wrote to /out.
-func RootOf(step string) string { return step + "/root" }
 
 // addConstraints keeps pip and uv from replacing what was compiled and tested together.
 func addConstraints(tree *layer.Tree, build plan.Build, inputs lock.Cell) {
@@ -53,48 +46,6 @@ func copyLayers(build plan.Build) (layers []Layer) {
 	return layers
 }
 
-// addOwn adds the user's files and commands, and returns what the finished filesystem is merged from.
-func (r *Recipe) addOwn(build plan.Build) (root []string) {
-	for i := range build.CopyDigests {
-		r.Image = append(r.Image, copyName(i))
-	}
-	root = slices.Clone(r.Image)
-	for i, run := range build.Declared.Runs {
-		step := Step{
-			Name: fmt.Sprint("run-", i+1), Title: "run " + run.Name, Root: slices.Concat(root, r.present(stubsLayer)), Scripts: scripts("run_command.py"),
-			Command: []string{prefix + "/bin/python", "/recipe/run_command.py", run.Command, "/out" + changesReport}, Env: stepEnv(r.Env...),
-		}
-		if needsStubs(build) {
-			step.Env = append(step.Env, "DRIVER_STUBS="+StubsDir)
-		}
-		r.Steps = append(r.Steps, step)
-		r.addWithBytecode(step.Name)
-		// Only the step's own filesystem shows what it removed.
-		root = []string{RootOf(step.Name), r.Image[len(r.Image)-1]}
-	}
-	return root
-}
-
-// FinishOutput turns a step's list of removed files and new folders into entries of its layer.
-func FinishOutput(tree *layer.Tree) error {
-	report, err := tree.ReadFile(changesReport)
-	if report == nil {
-		return err
-	}
-	tree.Remove(changesReport)
-	var changes struct{ Removed, Folders []string }
-	if err := json.Unmarshal(report, &changes); err != nil {
-		return fmt.Errorf("read what a run block changed: %w", err)
-	}
-	for _, name := range changes.Removed {
-		tree.PutBytes(layer.WhiteoutOf(name), 0o644, nil)
-	}
-	for _, name := range changes.Folders {
-		tree.PutDir(path.Join("/", name), 0o755)
-	}
-	return nil
-}
-
 // derivedRequests asks only for what the user adds to a pinned image.
 func derivedRequests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
 	requests := map[string]lock.Request{}
@@ -112,11 +63,13 @@ func derivedRequests(build plan.Build, pinned *abi.Image) map[string]lock.Reques
 // derived puts the user's layers on a pinned image's.
 func derived(build plan.Build, inputs lock.Cell) Recipe {
 	pinned := inputs[lock.FromInput].Image
-	r := Recipe{Image: []string{baseLayer}, Env: sortedEnv(pinned.Env, build.Declared.Env), python: []string{baseLayer}}
+	r := Recipe{Image: []string{baseLayer}, python: []string{baseLayer}}
+	r.Env, r.UnsetVariables = withDeclaredEnv(pinned.Env, build.Declared.Env)
 	r.Layers = slices.Concat(
 		[]Layer{{Name: baseLayer, Brought: lock.FromInput, Digest: pinned.Digest}},
-		slices.DeleteFunc([]Layer{{Name: "packages", Packages: packages(inputs[lock.WheelsInput].Files["packages"], runtimeTarget(build))}, Stubs(inputs)}, Layer.isEmpty),
-		copyLayers(build))
+		slices.DeleteFunc([]Layer{{Name: "packages", Packages: packages(inputs[lock.WheelsInput].Files["packages"], wheelTarget(build))}, Stubs(inputs)}, Layer.isEmpty),
+		aliasLayers(build, inputs), copyLayers(build))
+	r.Image = append(r.Image, r.present(aliasLayer)...)
 	r.addWithBytecode("packages")
 	r.finish(build)
 	return r

@@ -32,6 +32,8 @@ type Layer struct {
 	Brought, Digest string
 	// Copy is set for the user's own files, which Digest pins too.
 	Copy *stack.Copy
+	// salt changes the key and not the content.
+	salt string
 }
 
 func (l Layer) isEmpty() bool { return len(l.Packages) == 0 }
@@ -45,7 +47,7 @@ type Package struct {
 // Key is equal for layers that one stackbuild fills alike.
 func (l Layer) Key() string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, l.Name, l.Digest)
+	fmt.Fprintln(hash, l.Name, l.Digest+l.salt)
 	for _, pkg := range l.Packages {
 		fmt.Fprintln(hash, pkg.File.SHA256, pkg.Target.Prefix, pkg.Target.Python)
 	}
@@ -77,24 +79,24 @@ func runtimeTarget(build plan.Build) install.Target {
 	}
 }
 
+// wheelTarget installs all of a wheel, as pip does.
+func wheelTarget(build plan.Build) install.Target {
+	return install.Target{Prefix: prefix, Python: build.Python.Minor, Select: selectWheel}
+}
+
 func layers(build plan.Build, inputs lock.Cell) []Layer {
-	runtime := runtimeTarget(build)
+	runtime, wheels := runtimeTarget(build), wheelTarget(build)
 	buildOnly := func(prefix string) install.Target { return install.Target{Prefix: prefix, Select: selectBuildTool} }
 	fromGroup := func(input, group string, target install.Target) Layer {
 		return Layer{Name: group, Packages: packages(inputs[input].Files[group], target)}
 	}
-	framework, cudaWheels := fromGroup(lock.WheelsInput, "framework", runtime), Layer{Name: "cuda-wheels"}
+	framework, cudaWheels := fromGroup(lock.WheelsInput, "framework", wheels), Layer{Name: "cuda-wheels"}
 	framework.Packages = slices.DeleteFunc(framework.Packages, func(pkg Package) bool {
 		isCUDA := strings.HasPrefix(pkg.File.Name, "nvidia-")
 		if isCUDA {
 			cudaWheels.Packages = append(cudaWheels.Packages, pkg)
 		}
 		return isCUDA
-	})
-	// Two copies of a Python package would be mixed in one folder.
-	conda := fromGroup(lock.RuntimeInput, CondaGroup, runtime)
-	conda.Packages = slices.DeleteFunc(conda.Packages, func(pkg Package) bool {
-		return slices.ContainsFunc(compiledPackages(build), pkg.File.IsPackage) || slices.ContainsFunc(inputs[lock.WheelsInput].All(), func(wheel lock.File) bool { return wheel.IsPackage(pkg.File.Name) })
 	})
 	sourceOnly := fromGroup(lock.SourceInput, sourceOnlyGroup, install.Target{})
 	for i, pkg := range sourceOnly.Packages {
@@ -107,10 +109,10 @@ func layers(build plan.Build, inputs lock.Cell) []Layer {
 		cudaWheels,
 		fromGroup(lock.CompilerInput, "toolchain", buildOnly(toolchainPrefix)),
 		framework,
-		fromGroup(lock.WheelsInput, "packages", runtime),
-		fromGroup(lock.WheelsInput, requiredGroup, runtime),
+		fromGroup(lock.WheelsInput, "packages", wheels),
+		fromGroup(lock.WheelsInput, requiredGroup, wheels),
 		fromGroup(extensionToolsInput, extensionToolsInput, buildOnly("/opt/extension-tools")),
-		conda,
+		condaLayer(build, inputs),
 		fromGroup(lock.RuntimeInput, "python", runtime),
 		fromGroup(lock.RuntimeInput, "mpi", runtime),
 		fromGroup(lock.RuntimeInput, fabricGroup, runtime),
@@ -138,7 +140,7 @@ func layers(build plan.Build, inputs lock.Cell) []Layer {
 	if build.Declared.Devel {
 		all = append(all, Layer{Name: develLayer, Finish: func(tree *layer.Tree) { addCompilers(tree, build) }})
 	}
-	return append(slices.Concat(all, extensionLayers(build, inputs), copyLayers(build)),
+	return append(slices.Concat(all, extensionLayers(build, inputs), aliasLayers(build, inputs), copyLayers(build)),
 		Layer{Name: constraintsLayer, Finish: func(tree *layer.Tree) { addConstraints(tree, build, inputs) }},
 		Layer{Name: "selftest", Finish: func(tree *layer.Tree) { addSelfTest(tree, runtime, build) }})
 }
@@ -165,7 +167,7 @@ var sysrootBulk = regexp.MustCompile(`/sysroot/(usr/)?(share|s?bin|libexec|lib(6
 var unusedTools = regexp.MustCompile(`^share/(terminfo|cmake-[\d.]+/Help)/|^bin/(ccmake|cmake-gui|cpack)$|/cc1obj(plus)?$`)
 
 func selectBuildTool(relative string) string {
-	if sysrootBulk.MatchString(relative) || unusedTools.MatchString(relative) {
+	if sysrootBulk.MatchString(relative) || unusedTools.MatchString(relative) || isCondaScript(relative) {
 		return ""
 	}
 	return dropDocuments(relative)
@@ -176,18 +178,33 @@ func under(relative string, dirs ...string) bool {
 }
 
 func dropDocuments(relative string) string {
-	if under(relative, "man", "doc", "share/doc", "share/examples", "share/info", "share/locale", "share/man", "etc/conda") {
+	if under(relative, "man", "doc", "share/doc", "share/examples", "share/info", "share/locale", "share/man") {
 		return ""
 	}
 	return relative
 }
 
-// selectRuntime leaves out static libraries, the linker that Python's package
-// brings, and bytecode, which is stale once file times are constant.
+// isCachedBytecode is true of bytecode that stands beside its source, and is stale once file times are constant.
+// A .pyc file anywhere else is a module.
+func isCachedBytecode(relative string) bool { return path.Base(path.Dir(relative)) == "__pycache__" }
+
+// isCondaScript is true of what conda runs as it installs, activates or removes a package.
+func isCondaScript(relative string) bool {
+	return under(relative, "etc/conda") || strings.HasPrefix(relative, "bin/.")
+}
+
+func selectWheel(relative string) string {
+	if isCachedBytecode(relative) {
+		return ""
+	}
+	return relative
+}
+
+// selectRuntime takes the conda packages that stackbuild chose. It leaves out their
+// static libraries, their bytecode and the linker that Python's package brings.
 func selectRuntime(relative string) string {
 	if slices.Contains([]string{".a", ".la", ".pyc"}, path.Ext(relative)) ||
-		under(relative, "compiler_compat") || strings.HasPrefix(relative, "x86_64-conda") ||
-		strings.HasPrefix(relative, "bin/x86_64-conda") || strings.HasPrefix(relative, "bin/.") {
+		under(relative, "compiler_compat") || strings.HasPrefix(relative, "x86_64-conda") || strings.HasPrefix(relative, "bin/x86_64-conda") {
 		return ""
 	}
 	return dropDocuments(relative)

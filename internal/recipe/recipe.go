@@ -49,16 +49,23 @@ type Recipe struct {
 	Image []string
 	// Env is the image's environment.
 	Env []string
+	// UnsetVariables describes the references in the stack's env that could not be expanded.
+	UnsetVariables []string
 	// python names the layers that hold the interpreter.
 	python []string
 }
 
-// New returns the recipe for a build with its inputs locked.
-func New(build plan.Build, inputs lock.Cell) Recipe {
+// New returns the recipe for a build with its inputs locked. It lacks the variables that conda packages set: see Activation.
+func New(build plan.Build, inputs lock.Cell) Recipe { return NewActivated(build, inputs, nil) }
+
+// NewActivated is New with the variables that the recipe's Activation reported.
+func NewActivated(build plan.Build, inputs lock.Cell, activation map[string]string) Recipe {
 	if inputs[lock.FromInput].Image != nil {
 		return derived(build, inputs)
 	}
-	r := Recipe{Layers: layers(build, inputs), Env: imageEnv(build, inputs[lock.BaseInput].Image), python: []string{"system", "python"}}
+	r := Recipe{Layers: layers(build, inputs), python: []string{"system", "python"}}
+	defaultEnv := imageEnv(build, inputs[lock.BaseInput].Image)
+	r.Env, r.UnsetVariables = withDeclaredEnv(sortedEnv(defaultEnv, activation), build.Declared.Env)
 	r.Image = []string{"system"}
 	if r.has(baseLayer) {
 		r.Image = []string{baseLayer, linkerSettingsLayer}
@@ -78,8 +85,10 @@ func New(build plan.Build, inputs lock.Cell) Recipe {
 	r.addWithBytecode(requiredGroup)
 	r.addExtensions(build, inputs)
 	r.Image = append(r.Image, "selftest", constraintsLayer)
+	r.Image = append(r.Image, r.present(aliasLayer)...)
 	r.addWithBytecode(CondaGroup)
 	r.addWithBytecode("packages")
+	r.addActivation(build, defaultEnv)
 	r.addDevel(build)
 	r.finish(build)
 	// With nothing to compile, no compiler need be unpacked.
@@ -95,6 +104,38 @@ func (r *Recipe) finish(build plan.Build) {
 	r.Steps = append(r.Steps, linkerCacheOf(build, root))
 	r.Image = append(r.Image, linkerCacheStep)
 	r.Steps = append(r.Steps, r.testSteps(build, append(root, linkerCacheStep))...)
+}
+
+// Salted gives the recipe's layers and steps cache keys that only recipes with the same salt have.
+func (r Recipe) Salted(salt string) Recipe {
+	if salt == "" {
+		return r
+	}
+	r.Layers = slices.Clone(r.Layers)
+	for i, l := range r.Layers {
+		// An image of the user's is a copy of what its digest pins.
+		if l.Brought == "" {
+			r.Layers[i].salt = salt
+		}
+	}
+	return r.withMark(salt, func(Step) bool { return true })
+}
+
+// OnHostLoopback keeps tests that share the host's network apart, in the engine's cache, from those that do not.
+func (r Recipe) OnHostLoopback() Recipe {
+	return r.withMark("host-loopback", func(step Step) bool { return step.UsesLoopback })
+}
+
+// withMark adds an empty script to some steps, which changes their cache keys and nothing else.
+func (r Recipe) withMark(mark string, marks func(Step) bool) Recipe {
+	r.Steps = slices.Clone(r.Steps)
+	for i, step := range r.Steps {
+		if marks(step) {
+			r.Steps[i].Scripts = map[string][]byte{mark: nil}
+			maps.Copy(r.Steps[i].Scripts, step.Scripts)
+		}
+	}
+	return r
 }
 
 func (r Recipe) has(name string) bool {
@@ -136,7 +177,6 @@ func imageEnv(build plan.Build, base *abi.Image) []string {
 	for _, name := range []string{"PIP_CONSTRAINT", "UV_CONSTRAINT"} {
 		env[name] = constraintsPath
 	}
-	maps.Copy(env, build.Declared.Env)
 	return sortedEnv(nil, env)
 }
 

@@ -38,7 +38,7 @@ func selectGLIBC(relative string) string {
 // loads, so that the image has one OpenMP runtime.
 func selectSystem(relative string) string {
 	library, _, _ := strings.Cut(path.Base(relative), ".")
-	if under(relative, "include", "lib/cmake", "lib/pkgconfig") ||
+	if under(relative, "include", "lib/cmake", "lib/pkgconfig") || isCondaScript(relative) ||
 		slices.Contains([]string{"libatomic", "libgomp", "libitm", "libquadmath"}, library) {
 		return ""
 	}

@@ -105,6 +105,9 @@ func (s Stream) Build(report Cells) {
 		if cell.Digest != "" {
 			fmt.Fprintf(s, "  digest  %s\n  size    %s\n", cell.Digest, Size(cell.Size))
 		}
+		for _, leftOut := range cell.LeftOut {
+			fmt.Fprintf(s, "  left out of %s: %s\n", plain(leftOut.Source), plain(leftOut.String()))
+		}
 		if cell.Timings != nil {
 			s.timings(*cell.Timings)
 		}

@@ -63,6 +63,8 @@ type Outcome struct {
 	// Output holds the telling lines of a failed step.
 	Output  []string `json:"output,omitempty"`
 	Timings *Timings `json:"timings,omitempty"`
+	// LeftOut counts the files that copy blocks and extensions did not take.
+	LeftOut []pipeline.LeftOut `json:"left_out,omitempty"`
 }
 
 // A Lock is one lock file of a report.
@@ -87,7 +89,7 @@ func describe(cell pipeline.Cell) Cell {
 	}
 	if cell.Build != nil {
 		for _, e := range cell.Build.Extensions {
-			described.Extensions = append(described.Extensions, e.Describe())
+			described.Extensions = append(described.Extensions, cell.Declared.Masker().Replace(e.Describe()))
 		}
 	}
 	if described.Verdict != abi.Refused {
@@ -104,6 +106,7 @@ func Built(results []pipeline.Result) Cells {
 		cell.Outcome = &Outcome{
 			Status: result.Status, Digest: result.Digest.String(), Seconds: math.Round(result.Duration.Seconds()*100) / 100,
 			Size: result.Size, Images: []string{}, Log: result.Log, InputHash: result.InputHash.String(), Builder: result.Builder,
+			LeftOut: result.LeftOut,
 		}
 		for _, reference := range result.Pending {
 			cell.Pending = append(cell.Pending, reference.String())

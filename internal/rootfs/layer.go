@@ -21,6 +21,15 @@ type Entry struct {
 	Empty   bool           `json:",omitempty"`
 	Content []byte         `json:",omitempty"`
 	Object  *object.Object `json:",omitempty"`
+	// Attributes is set for a directory that is not a layer.PlainDirectory.
+	Attributes *layer.Attributes `json:",omitempty"`
+}
+
+func unusualDirectory(entryType byte, attributes layer.Attributes) *layer.Attributes {
+	if entryType != tar.TypeDir || attributes == layer.PlainDirectory {
+		return nil
+	}
+	return &attributes
 }
 
 // Apply puts a layer over the root, as a container runtime would.

@@ -130,6 +130,7 @@ func (r Reader) Tar(ctx context.Context, stream io.Reader) (entries Layer, err e
 			return nil, err
 		}
 		entry := Entry{Type: header.Typeflag, Link: header.Linkname}
+		entry.Attributes = unusualDirectory(header.Typeflag, layer.Attributes{Mode: header.Mode & 0o7777, UID: header.Uid, GID: header.Gid})
 		if entry.Path, err = p.admit(header.Name); err != nil {
 			return nil, err
 		}
@@ -153,6 +154,7 @@ func (r Reader) Tree(tree *layer.Tree) (entries Layer, err error) {
 	for _, name := range tree.Paths() {
 		member, _ := tree.Get(name)
 		entry := Entry{Path: name, Type: member.Type, Link: member.Link, Empty: member.Open().Size() == 0}
+		entry.Attributes = unusualDirectory(member.Type, member.Attributes())
 		if member.Type == tar.TypeReg && r.Keep(name) {
 			if entry.Content, err = readText(member.Open(), member.Open().Size()); err != nil {
 				return nil, err

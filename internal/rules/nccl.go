@@ -20,7 +20,7 @@ var oldestNCCL = map[int]string{11: "2.7", 12: "2.16", 13: "2.25"}
 var NCCLRelease = &Rule{
 	ID: "nccl-cuda", Title: "That NCCL is not for the wheel's CUDA",
 	Explanation: "An NCCL that is older than a major CUDA release was never built for it: CUDA 11 needs 2.7, CUDA 12 needs 2.16, CUDA 13 needs 2.25. Horovod needs 2.0. " +
-		"A finished image whose NCCL was built on another major release gets a warning.",
+		"A finished image whose NCCL was built on another major release gets a warning, and so does a stack that asks for NCCL with a CPU wheel.",
 	Cure:   "Leave nccl out.",
 	Source: "https://github.com/NVIDIA/nccl/blob/master/makefiles/common.mk", Waivable: true, topic: OnNCCL, anywhere: true,
 	check: func(f *Facts, r *report) {

@@ -25,8 +25,13 @@ type Pin struct {
 type Copy struct {
 	// Source is as the user wrote it, and Path the one to open.
 	Source, Path, To string
-	Exclude          []string
-	Location         string
+	// Exclude leaves files out. Include takes files in although an ignore file lists them.
+	Exclude, Include []string
+	// StackDir is the directory of the stack file, whose ignore files apply too.
+	StackDir string
+	// Packed is set if the files come from a bundle, for which they have already been chosen.
+	Packed   bool
+	Location string
 }
 
 // A Run is a shell command whose changes to the image are kept.
@@ -63,10 +68,22 @@ func (d *decoder) checkFrom(content *hcl.BodyContent) {
 	}
 }
 
+func (d *decoder) newCopy(source, location string) Copy {
+	return Copy{Source: source, Path: d.path(source), StackDir: filepath.Dir(d.fileName), Packed: d.relocate != nil, Location: location}
+}
+
+func parseFilePattern(text string) (string, error) {
+	if _, err := path.Match(text, ""); err != nil || text == "!" {
+		return "", fmt.Errorf(`%q is not a pattern; write it as in a .dockerignore, such as "data/*.csv"`, text)
+	}
+	return text, nil
+}
+
+// copies keeps the file's order, so that of two copies to one place the later wins.
 func (d *decoder) copies(blocks hcl.Blocks) (copies []Copy) {
 	for _, block := range blocks {
-		attributes := d.required(block, []string{"to"}, "exclude")
-		c := Copy{Source: block.Labels[0], Path: d.path(block.Labels[0]), Location: location(block.DefRange)}
+		attributes := d.required(block, []string{"to"}, "exclude", "include")
+		c := d.newCopy(block.Labels[0], location(block.DefRange))
 		info, err := os.Stat(c.Path)
 		if err != nil || c.Source == "" {
 			d.mistake(block.LabelRanges[0], "Nothing to copy", "There is no %s. A path is relative to its stack file.", c.Path)
@@ -74,18 +91,14 @@ func (d *decoder) copies(blocks hcl.Blocks) (copies []Copy) {
 		}
 		c.To = decodeOne(d, attributes["to"], func(text string) (string, error) {
 			if strings.HasSuffix(text, "/") && !info.IsDir() {
-				text += filepath.Base(c.Path)
+				text += path.Base(strings.ReplaceAll(c.Source, `\`, "/"))
 			}
 			return parseDestination(text)
 		})
-		c.Exclude = decodeList(d, attributes["exclude"], func(text string) (string, error) {
-			_, err := path.Match(text, "")
-			return text, err
-		})
+		c.Exclude = decodeList(d, attributes["exclude"], parseFilePattern)
+		c.Include = decodeList(d, attributes["include"], parseFilePattern)
 		copies = append(copies, c)
 	}
-	// A folder comes before what is copied into it. Of two for one place, the later in the file wins.
-	slices.SortStableFunc(copies, func(a, b Copy) int { return strings.Compare(a.To, b.To) })
 	return copies
 }
 
@@ -108,6 +121,20 @@ func parseDestination(text string) (string, error) {
 		return "", fmt.Errorf(`%s is covered when the image is built or run; choose a place such as "/opt/project"`, text)
 	}
 	return text, nil
+}
+
+// HostFiles lists the stack's copy blocks, and then the extensions whose source is a directory.
+func (s *Settings) HostFiles() []*Copy {
+	var all []*Copy
+	for i := range s.Copies {
+		all = append(all, &s.Copies[i])
+	}
+	for _, e := range s.Extensions {
+		if e.Folder != nil {
+			all = append(all, e.Folder)
+		}
+	}
+	return all
 }
 
 // runs keeps the file's order, as each command sees what the last one did.

@@ -18,7 +18,7 @@ func (d *decoder) items(attribute *hcl.Attribute) []item {
 }
 
 func decodeItem[T any](d *decoder, name string, element item, parse func(string) (T, error)) (value T, ok bool) {
-	value, err := parse(strings.TrimSpace(element.text))
+	value, err := parse(normalizeValue(name, element.text))
 	if err != nil {
 		d.mistake(element.at, "Invalid "+name, "%s", sentence(err))
 	}

@@ -76,6 +76,10 @@ func (d *decoder) stack(block *hcl.Block, sources Sources) matrix {
 	}
 	m.Tests = d.tests(blocks["test"])
 	m.Waivers = d.waivers(blocks["waive"])
+	if !d.failed() {
+		d.findSecrets(m.Settings, content.Blocks)
+		m.variant = d.variantOf(m, block, content.Blocks)
+	}
 	return m
 }
 

@@ -23,8 +23,10 @@ type decoder struct {
 	overrides  Overrides
 	overridden bool
 	variables  map[string]value
-	expanded   int
-	sites      sites
+	// changed holds the names of the variables to which --var gave another value than their default.
+	changed  map[string]bool
+	expanded int
+	sites    sites
 }
 
 func (d *decoder) mistake(at hcl.Range, summary, format string, args ...any) {

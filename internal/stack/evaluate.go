@@ -29,6 +29,10 @@ func (d *decoder) evaluate(expression hcl.Expression) (value, bool) {
 	case *hclsyntax.TemplateExpr:
 		var text strings.Builder
 		for _, part := range e.Parts {
+			if name := hcl.ExprAsKeyword(part); variablePattern.MatchString(name) && len(part.Variables()) > 0 {
+				d.mistake(part.Range(), "Unknown variable", `Write "$${%s}" for a variable of the image, or "${var.%[1]s}" for one of this file.`, name)
+				return value{}, false
+			}
 			piece, ok := d.text(part)
 			if !ok {
 				return value{}, false

@@ -16,6 +16,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/extension"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/spelling"
 	"stackbuild/internal/textfile"
 	"stackbuild/internal/version"
@@ -111,7 +112,8 @@ func checkNeeds(all []Extension, e Extension, chain []string, sound map[string]b
 var modulePattern = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
 
 func (d *decoder) extension(block *hcl.Block) Extension {
-	attributes := d.required(block, nil, "source", "version", "sha256", "subfolder", "env", "patches", "requires", "build_requires", "imports", "needs", "ops", "cuda")
+	attributes := d.required(block, nil, "source", "version", "sha256", "subfolder", "include", "env", "patches",
+		"requires", "build_requires", "imports", "needs", "ops", "cuda")
 	e := Extension{
 		Name: d.name(block), Location: location(block.DefRange), Env: d.dictionary(attributes["env"], checkVariableName), CUDA: decodeOne(d, attributes["cuda"], parseBool),
 		Requires:      abi.Set(decodeList(d, attributes["requires"], parseRequirementText)),
@@ -125,7 +127,11 @@ func (d *decoder) extension(block *hcl.Block) Extension {
 		}
 		return path.Clean(text), nil
 	})
+	if e.Folder == nil && attributes["include"] != nil && !d.failed() {
+		d.mistake(attributes["include"].NameRange, "Nothing to include", "Only a source that is a directory has ignored files. Remove this line.")
+	}
 	if e.Folder != nil {
+		e.Folder.Include = decodeList(d, attributes["include"], parseFilePattern)
 		for _, pattern := range builtInPlace {
 			e.Folder.Exclude = abi.Set(e.Folder.Exclude, []string{pattern, path.Join(e.Subfolder, pattern)})
 		}
@@ -144,12 +150,23 @@ func (d *decoder) extension(block *hcl.Block) Extension {
 	}))
 	e.Patches = decodeList(d, attributes["patches"], func(text string) (Patch, error) {
 		data, err := readLimited(d.path(text))
-		return Patch{text, textfile.Decode(data)}, err
+		return Patch{text, decodePatch(data)}, err
 	})
 	if e.Package() == string(Horovod) || abi.FrameworkOf(e.Package()) != "" {
 		d.mistake(block.LabelRanges[0], "Not an extension", "%s is chosen by an axis of the stack. Set it there.", e.Package())
 	}
 	return e
+}
+
+// patchHeaderWithLF matches a file header that no editor has converted to other line ends.
+var patchHeaderWithLF = regexp.MustCompile(`(?m)^\+\+\+ [^\r\n]*\n`)
+
+// decodePatch keeps the carriage returns that belong to the source's lines, and drops those of a patch that was itself saved with them.
+func decodePatch(data []byte) []byte {
+	if text := textfile.ToUTF8(data); patchHeaderWithLF.Match(text) {
+		return text
+	}
+	return textfile.Decode(data)
 }
 
 func parseRequirementText(text string) (string, error) {
@@ -193,8 +210,8 @@ func (d *decoder) parseExtensionSource(e *Extension, text string) (canonical str
 			return "", errors.New("write git+https://, git+ssh:// or git+file://, then the repository, @ and the commit")
 		}
 		hash := strings.ToLower(commit[2])
-		e.Archive.URL, e.Archive.FileName, address.User = "git+"+commit[1]+"@"+hash, hash+".tar", nil
-		return "git+" + address.String() + "@" + hash, nil
+		e.Archive.URL, e.Archive.FileName = "git+"+commit[1]+"@"+hash, hash+".tar"
+		return redact.StoredURL(e.Archive.URL), nil
 	case strings.HasPrefix(text, "git+") || strings.HasPrefix(text, "git@") || strings.HasSuffix(text, ".git"):
 		return "", errors.New("write git+URL@COMMIT with the commit's 40 digits, as a branch or tag can move; `git ls-remote URL` prints them")
 	case strings.Contains(text, "://"):
@@ -208,7 +225,9 @@ func (d *decoder) parseExtensionSource(e *Extension, text string) (canonical str
 		if strings.IndexAny(text, "./~") != 0 {
 			text = "./" + text
 		}
-		e.Folder = &Copy{Source: text, Path: d.path(text), To: ExtensionSource, Location: e.Location}
+		folder := d.newCopy(text, e.Location)
+		folder.To = ExtensionSource
+		e.Folder = &folder
 		return text, nil
 	case tarballSuffix.MatchString(text):
 		e.Archive.Path = d.path(text)

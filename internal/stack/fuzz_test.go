@@ -80,7 +80,7 @@ func FuzzStack(f *testing.F) {
 		// An image carries this text, and verify reads it back.
 		written := file.Cells[0].HCL()
 		overrides := Overrides{}
-		for _, match := range indexVariable.FindAllSubmatch(written, -1) {
+		for _, match := range variableHeader.FindAllSubmatch(written, -1) {
 			overrides[string(match[1])] = []string{"file:///"}
 		}
 		again, err := Parse("again.hcl", written, overrides)

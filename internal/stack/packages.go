@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/textfile"
 	"stackbuild/internal/version"
 )
 
@@ -36,7 +37,7 @@ func (d *decoder) packages(inline, files *hcl.Attribute) []Package {
 		decodeItem(d, "requirement", element, func(text string) (string, error) {
 			requirement, err := parsePackage(text)
 			if err == nil {
-				err = add(Package{requirement, location(element.at)})
+				err = add(Package{Requirement: requirement, Location: location(element.at)})
 			}
 			return text, err
 		})
@@ -72,6 +73,7 @@ func (d *decoder) readRequirements(path string, read map[string]bool, add func(P
 	if err != nil {
 		return err
 	}
+	file.source = textfile.Plain(file.source)
 	var entry string
 	var start hcl.Pos
 	next := hcl.InitialPos
@@ -94,7 +96,7 @@ func (d *decoder) readRequirements(path string, read map[string]bool, add func(P
 			}
 			requirement, err := parsePackage(text)
 			if err == nil {
-				err = add(Package{requirement, location(at)})
+				err = add(Package{Requirement: requirement, Location: location(at), File: path})
 			}
 			return text, err
 		})

@@ -15,6 +15,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/spelling"
 	"stackbuild/internal/textfile"
 )
@@ -53,24 +54,8 @@ func ReadAll(paths []string, overrides Overrides) ([]File, error) {
 
 // Parse reads one file that is already in memory.
 func Parse(path string, data []byte, overrides Overrides) (File, error) {
-	return parse(&decoder{fileName: path, source: textfile.Plain(data)}, overrides)
+	return parse(&decoder{fileName: path, source: decodeSource(data)}, overrides)
 }
-
-// ReadPacked reads what Cell.HCL wrote, with its files where relocate says. It has no index to download from.
-func ReadPacked(path string, relocate func(text string) string) (File, error) {
-	d, err := open(path)
-	if err != nil {
-		return File{}, fault.Usage("%w", err)
-	}
-	overrides := Overrides{}
-	for _, match := range indexVariable.FindAllSubmatch(d.source, -1) {
-		overrides[string(match[1])] = []string{"file:///"}
-	}
-	d.relocate = relocate
-	return parse(d, overrides)
-}
-
-var indexVariable = regexp.MustCompile(`(?m)^variable "(index-[^"]+)"`)
 
 func parse(d *decoder, overrides Overrides) (File, error) {
 	files, failures := decodeAll([]*decoder{d}, overrides)
@@ -139,7 +124,7 @@ func sameFile(a, b string) bool {
 
 func open(path string) (*decoder, error) {
 	data, err := readLimited(path)
-	return &decoder{fileName: path, source: textfile.Plain(data)}, err
+	return &decoder{fileName: path, source: decodeSource(data)}, err
 }
 
 func readLimited(path string) ([]byte, error) {
@@ -162,16 +147,24 @@ func (d *decoder) mistakes() error {
 	}
 	slices.SortStableFunc(d.diagnostics, order)
 	for _, diagnostic := range d.diagnostics {
-		diagnostic.Detail = string(maskLogins([]byte(diagnostic.Detail)))
+		diagnostic.Detail = redact.URLs(diagnostic.Detail)
 	}
-	return fault.Usage("%w", &Mistakes{maskLogins(d.source), slices.CompactFunc(d.diagnostics, func(a, b *hcl.Diagnostic) bool { return order(a, b) == 0 })})
+	return fault.Usage("%w", &Mistakes{maskSource(d.source), slices.CompactFunc(d.diagnostics, func(a, b *hcl.Diagnostic) bool { return order(a, b) == 0 })})
 }
 
-var loginPattern = regexp.MustCompile(`://[^\s"]*@`)
+var urlInSource = regexp.MustCompile(`[A-Za-z][A-Za-z0-9+.-]*://[^\s"]+`)
 
-// maskLogins keeps passwords out of logs, and every position where it was.
-func maskLogins(text []byte) []byte {
-	return loginPattern.ReplaceAllFunc(text, func(login []byte) []byte { return []byte("://" + strings.Repeat("*", len(login)-len("://@")) + "@") })
+// maskSource hides the secrets in a file's URLs, and keeps every position, to which diagnostics refer.
+func maskSource(source []byte) []byte {
+	return urlInSource.ReplaceAllFunc(source, func(address []byte) []byte {
+		redacted := redact.URLs(string(address))
+		first, last := strings.Index(redacted, redact.Mask), strings.LastIndex(redacted, redact.Mask)
+		if redacted == string(address) {
+			return address
+		}
+		before, after := redacted[:first], redacted[last+len(redact.Mask):]
+		return []byte(before + strings.Repeat("*", len(address)-len(before)-len(after)) + after)
+	})
 }
 
 func startOf(diagnostic *hcl.Diagnostic) int {

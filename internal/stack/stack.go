@@ -79,14 +79,19 @@ type Settings struct {
 	Waivers   []abi.Waiver
 	Sources
 	// Range is that of the stack block's header.
-	Range hcl.Range
-	lines map[string]hcl.Range
+	Range   hcl.Range
+	lines   map[string]hcl.Range
+	secrets secrets
+	// variant describes the values from --var that can change the stack's pins.
+	variant string
 }
 
 // A Package is a requirement, and where the user wrote it.
 type Package struct {
 	version.Requirement
 	Location string
+	// File is the requirements file that has it, or "" for the packages attribute.
+	File string
 }
 
 // A Toolkit is the user's CUDA toolkit: an image or a folder.

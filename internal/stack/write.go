@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/opencontainers/go-digest"
 	"github.com/zclconf/go-cty/cty"
 
 	"stackbuild/internal/abi"
@@ -14,17 +15,41 @@ import (
 	"stackbuild/internal/version"
 )
 
-// HCL writes a stack file that declares this cell alone. Comments, spelling and
-// order in the user's file do not show in it, so they cannot change an image.
-// Nor do the addresses of indexes and wheels, which differ by mirror and may hold passwords.
+// HCL writes a stack file that declares this cell alone, for publishing. Comments and spelling in the user's file
+// do not show in it, so they cannot change an image. It holds no secret: the addresses of indexes,
+// an extension's env, and what --var gave a private attribute are variables in it.
 func (c Cell) HCL() []byte {
+	file := c.write()
+	c.secrets.withhold(file, true)
+	return file.Bytes()
+}
+
+// PackedHCL is HCL for a bundle, which like the user's own file has the env that an extension is built with.
+func (c Cell) PackedHCL() []byte {
+	file := c.write()
+	c.secrets.withhold(file, false)
+	return file.Bytes()
+}
+
+// Fingerprint is equal for cells that declare the same, secrets included. The order of copy blocks does not count.
+func (c Cell) Fingerprint() digest.Digest {
+	settings := *c.Settings
+	settings.Copies = slices.SortedStableFunc(slices.Values(c.Copies), func(a, b Copy) int { return strings.Compare(a.To, b.To) })
+	c.Settings = &settings
+	return digest.FromBytes(c.write().Bytes())
+}
+
+// indexVariablePrefix starts the name of the variable that stands for an index's address.
+const indexVariablePrefix = "index-"
+
+func (c Cell) write() *hclwrite.File {
 	file := hclwrite.NewEmptyFile()
 	c.writeStack(file.Body().AppendNewBlock("stack", []string{c.Name}).Body())
 	c.writeSources(file.Body())
 	for _, site := range c.Sites {
 		writeSite(file.Body().AppendNewBlock("site", []string{site.Name}).Body(), site)
 	}
-	return file.Bytes()
+	return file
 }
 
 func (c Cell) writeStack(body *hclwrite.Body) {
@@ -66,6 +91,7 @@ func (c Cell) writeStack(body *hclwrite.Body) {
 		block := body.AppendNewBlock("copy", []string{copied.Source}).Body()
 		setText(block, "to", copied.To)
 		setList(block, "exclude", copied.Exclude, cty.StringVal)
+		setList(block, "include", copied.Include, cty.StringVal)
 	}
 	for _, run := range c.Runs {
 		setText(body.AppendNewBlock("run", []string{run.Name}).Body(), "command", run.Command)
@@ -89,6 +115,9 @@ func writeExtension(body *hclwrite.Body, e Extension) {
 	}
 	setText(body, "sha256", e.Archive.SHA256)
 	setText(body, "subfolder", e.Subfolder)
+	if e.Folder != nil {
+		setList(body, "include", e.Folder.Include, cty.StringVal)
+	}
 	setMap(body, "env", e.Env)
 	setList(body, "patches", e.Patches, func(patch Patch) cty.Value { return cty.StringVal(patch.Name) })
 	setList(body, "requires", e.Requires, cty.StringVal)
@@ -120,7 +149,7 @@ func (c Cell) writeSources(body *hclwrite.Body) {
 		setList(block, "configure", source.Configure, cty.StringVal)
 	}
 	for _, index := range c.Indexes {
-		variable := "index-" + strings.ReplaceAll(index.Name, ".", "_")
+		variable := indexVariablePrefix + strings.ReplaceAll(index.Name, ".", "_")
 		body.AppendNewBlock("variable", []string{variable})
 		block := body.AppendNewBlock("index", []string{index.Name}).Body()
 		block.SetAttributeTraversal("url", hcl.Traversal{hcl.TraverseRoot{Name: "var"}, hcl.TraverseAttr{Name: variable}})
@@ -165,15 +194,21 @@ func setList[T any](body *hclwrite.Body, name string, elements []T, convert func
 }
 
 func setMap(body *hclwrite.Body, name string, entries map[string]string) {
+	tokens := map[string]hclwrite.Tokens{}
+	for key, text := range entries {
+		tokens[key] = hclwrite.TokensForValue(cty.StringVal(text))
+	}
+	setMapTokens(body, name, tokens)
+}
+
+func setMapTokens(body *hclwrite.Body, name string, entries map[string]hclwrite.Tokens) {
 	if len(entries) == 0 {
 		return
 	}
 	// Every key is quoted, as a bare "for" would start a loop.
 	var items []hclwrite.ObjectAttrTokens
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		items = append(items, hclwrite.ObjectAttrTokens{
-			Name: hclwrite.TokensForValue(cty.StringVal(key)), Value: hclwrite.TokensForValue(cty.StringVal(entries[key])),
-		})
+		items = append(items, hclwrite.ObjectAttrTokens{Name: hclwrite.TokensForValue(cty.StringVal(key)), Value: entries[key]})
 	}
 	body.SetAttributeRaw(name, hclwrite.TokensForObject(items))
 }

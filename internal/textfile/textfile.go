@@ -9,13 +9,17 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Decode undoes what editors do to text: byte order marks, UTF-16, other line ends and the DOS end-of-file mark.
-func Decode(data []byte) []byte {
+// ToUTF8 undoes byte order marks, UTF-16 and the DOS end-of-file mark.
+func ToUTF8(data []byte) []byte {
 	if plain, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
 		data = plain
 	}
-	data = bytes.TrimSuffix(data, []byte{0x1a})
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
+	return bytes.TrimSuffix(data, []byte{0x1a})
+}
+
+// Decode also turns other line ends into line feeds.
+func Decode(data []byte) []byte {
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(ToUTF8(data))))
 }
 
 // Plain also undoes the no-break spaces of text from a web page.

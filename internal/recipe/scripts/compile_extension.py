@@ -75,8 +75,6 @@ def build_variables(settings: Dict[str, Any], libraries: List[Path]) -> Dict[str
         **dict.fromkeys(["CC", "OMPI_CC", "MPICH_CC"], f"{WRAPPERS}/gcc"),
         **dict.fromkeys(["CXX", "OMPI_CXX", "MPICH_CXX"], f"{WRAPPERS}/g++"),
         **dict.fromkeys(["STACKBUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"], jobs),
-        # For machines that cannot take a step's network away.
-        **dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:1"),
         "MAKEFLAGS": f"-j{jobs}",
         "PATH": ":".join([str(WRAPPERS), *(f"{tool}/bin" for tool in tools), os.environ["PATH"]]),
         "PYTHONPATH": str("/opt/build-requires" / SITE.relative_to(sys.prefix)),
@@ -95,10 +93,34 @@ def build_variables(settings: Dict[str, Any], libraries: List[Path]) -> Dict[str
     return {**variables, **settings["env"]}
 
 
+def with_line_ends_of_source(patch: bytes) -> bytes:
+    """Gives each hunk the line ends of the file that it changes, whichever the patch was saved with."""
+    lines = []
+    line_end = b"\n"
+    original = [line.rstrip(b"\r") for line in patch.split(b"\n")]
+    for line, following in zip(original, [*original[1:], b""]):
+        if line.startswith(b"--- ") and following.startswith(b"+++ "):
+            target = Path("/build/source", os.fsdecode(line[4:].split(b"\t")[0].partition(b"/")[2]))
+            has_crlf = target.is_file() and target.read_bytes().partition(b"\n")[0].endswith(b"\r")
+            line_end = b"\r\n" if has_crlf else b"\n"
+        is_header = line.startswith((b"--- ", b"+++ "))
+        # A backslash starts the note that the line before it has no line end.
+        is_content = line[:1] in (b" ", b"+", b"-") and not is_header and not following.startswith(b"\\")
+        lines.append(line + (line_end if is_content else b"\n"))
+    return b"".join(lines)
+
+
 def apply_patches(names: List[str], variables: Dict[str, str]) -> None:
+    def apply(patch: bytes, *options: str) -> bool:
+        command = ["patch", "-p1", "--batch", "--forward", "--no-backup-if-mismatch", *options]
+        output = subprocess.DEVNULL if "--dry-run" in options else None
+        return subprocess.run(command, input=patch, stdout=output, cwd="/build/source", env=variables).returncode == 0
+
     for number, name in enumerate(names):
-        command = ["patch", "-p1", "--batch", "--forward", "--no-backup-if-mismatch", f"--input=/recipe/{number}.patch"]
-        if subprocess.call(command, cwd="/build/source", env=variables) != 0:
+        patch = Path(f"/recipe/{number}.patch").read_bytes()
+        if not apply(patch, "--dry-run"):
+            patch = with_line_ends_of_source(patch)
+        if not apply(patch):
             print(f"error: the patch {name} does not apply", flush=True)
             sys.exit("hint: make it with `git diff` at the top of this release's source")
 

@@ -1,15 +1,20 @@
-"""Runs a shell command, and copies to /out what it changed: run_command.py COMMAND REPORT.json."""
+"""Runs a shell command, and copies to /out what it changed: run_command.py COMMAND REPORT.json [--clean-up].
 
-import json
+With --clean-up it then empties the temporary directories, which the image does not keep.
+"""
+
 import os
+import re
 import shutil
 import stat
 import subprocess
 import sys
-from typing import Dict, Tuple
+from pathlib import Path
+from typing import List
 
-NOT_THE_IMAGE = {"/dev", "/etc/hosts", "/etc/ld.so.cache", "/etc/resolv.conf", "/out", "/proc", "/recipe", "/sys"}
-THROWN_AWAY = {"/tmp", "/var/tmp", "/var/cache/ldconfig"}
+# Python is isolated from the image's PYTHONPATH here, and so does not look beside this file either.
+sys.path.insert(0, "/recipe")
+import changes
 
 PIP_SETTINGS = {
     "PIP_NO_INDEX": "1",
@@ -21,53 +26,52 @@ PIP_SETTINGS = {
     "PIP_ROOT_USER_ACTION": "ignore",
 }
 
-State = Tuple[int, ...]
+# The files through which an editable install finds its source.
+EDITABLE_POINTER = re.compile(r"-packages/([^/]*\.(pth|egg-link)|_+editable_[^/]*\.py)$")
+TEMPORARY_PATH = re.compile(r"""(?:^|['"])((?:/var)?/tmp(?:/[^'"\n]*)?)(?=$|['"])""", re.MULTILINE)
 
 
-def survey(folder: str, states: Dict[str, State]) -> Dict[str, State]:
-    for entry in os.scandir(folder):
-        if entry.path in NOT_THE_IMAGE or entry.path in THROWN_AWAY:
-            continue
-        info = entry.stat(follow_symlinks=False)
-        if stat.S_ISDIR(info.st_mode):
-            states[entry.path] = (stat.S_IFDIR,)
-            survey(entry.path, states)
-        elif stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
-            states[entry.path] = (info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_nlink)
-    return states
+def paths_named_by(name: str, info: os.stat_result) -> List[str]:
+    """Returns the temporary files that a link or an editable install leads to."""
+    if stat.S_ISLNK(info.st_mode):
+        target = os.path.normpath(os.path.join(os.path.dirname(name), os.readlink(name)))
+        is_temporary = target.startswith(tuple(directory + "/" for directory in changes.TEMPORARY))
+        # A link to a place that is still empty is meant for run time.
+        has_content = is_temporary and (os.path.isfile(target) or (os.path.isdir(target) and os.listdir(target)))
+        return [target] if has_content else []
+    if stat.S_ISREG(info.st_mode) and EDITABLE_POINTER.search(name):
+        return TEMPORARY_PATH.findall(Path(name).read_text(encoding="utf-8", errors="replace"))
+    return []
 
 
-def has_changed(before: State, after: State) -> bool:
-    # Another build that links the same file moves its ctime too; a file that was written has left its links behind.
-    return before[:3] != after[:3] or (before != after and after[4] == 1)
+def clean_up(files: changes.Snapshot) -> None:
+    for name, info in sorted(files.items()):
+        for target in paths_named_by(name, info):
+            print(f"error: {name} points to {target}, which the image does not keep", flush=True)
+            sys.exit("hint: /tmp, /var/tmp and the home directory are thrown away; use a directory such as /opt/project")
+    for directory in filter(os.path.isdir, changes.TEMPORARY):
+        for entry in os.scandir(directory):
+            print(f"not kept in the image: {entry.path}")
+            if entry.is_dir(follow_symlinks=False):
+                shutil.rmtree(entry.path)
+            else:
+                os.unlink(entry.path)
 
 
-def main(command: str, report: str) -> None:
+def main(command: str, report: str, *options: str) -> None:
     subprocess.run(["/sbin/ldconfig", "-X"], check=True)
     environment = {**PIP_SETTINGS, **os.environ}
     if "DRIVER_STUBS" in environment:
-        folders = [environment["DRIVER_STUBS"], environment.get("LD_LIBRARY_PATH")]
-        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-    before = survey("/", {})
-    print("+", command, flush=True)
+        directories = [environment["DRIVER_STUBS"], environment.get("LD_LIBRARY_PATH")]
+        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, directories))
+    before = changes.snapshot()
     status = subprocess.call(["/bin/sh", "-ec", command], env=environment, stdin=subprocess.DEVNULL)
     if status != 0:
         sys.exit(f"error: the command exited with {status}. It has no network: list wheels in packages instead.")
-    after = survey("/", {})
-
-    new_folders = []
-    for name, state in sorted(after.items()):
-        if name in before and not has_changed(before[name], state):
-            continue
-        if state[0] == stat.S_IFDIR:
-            new_folders.append(name)
-        else:
-            os.makedirs("/out" + os.path.dirname(name), exist_ok=True)
-            shutil.copy(name, "/out" + name, follow_symlinks=False)
-    folders_left = {"/", *(name for name, state in after.items() if state[0] == stat.S_IFDIR)}
-    removed = [name for name in sorted(before) if name not in after and os.path.dirname(name) in folders_left]
-    with open(report, "w") as file:
-        json.dump({"removed": removed, "folders": new_folders}, file)
+    after = changes.snapshot()
+    if "--clean-up" in options:
+        clean_up(after)
+    changes.export(before, after, report)
 
 
 if __name__ == "__main__":

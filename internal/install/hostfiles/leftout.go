@@ -1,0 +1,79 @@
+package hostfiles
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A Reason says why files were left out.
+type Reason string
+
+const (
+	kept           Reason = ""
+	excluded       Reason = "exclude"
+	gitignored     Reason = ".gitignore"
+	dockerignored  Reason = ".dockerignore"
+	gitData        Reason = "git's own data"
+	bytecode       Reason = "bytecode"
+	buildOutput    Reason = "written by stackbuild"
+	outsideProject Reason = "outside the project"
+	linkToLeftOut  Reason = "a link to what was left out"
+)
+
+// needsNaming reports whether only an include pattern with no wildcard overrides the reason.
+func (r Reason) needsNaming() bool { return r == gitData || r == bytecode || r == buildOutput }
+
+// isInCheckout reports whether a fresh checkout would have the files too.
+func (r Reason) isInCheckout() bool { return r == excluded || r == dockerignored }
+
+// An Omission counts what was left out for one reason. A directory's content is not counted.
+type Omission struct {
+	Reason      Reason `json:"reason"`
+	Files       int    `json:"files"`
+	Directories int    `json:"directories"`
+	// Example is the first path.
+	Example string `json:"example"`
+}
+
+// LeftOut is all that a copy left out.
+type LeftOut []Omission
+
+func (l LeftOut) find(reason Reason) *Omission {
+	for i := range l {
+		if l[i].Reason == reason {
+			return &l[i]
+		}
+	}
+	return nil
+}
+
+func (l *LeftOut) add(reason Reason, f file) {
+	if l.find(reason) == nil {
+		*l = append(*l, Omission{Reason: reason, Example: f.relative})
+	}
+	omission := l.find(reason)
+	if f.mode.IsDir() {
+		omission.Directories++
+	} else {
+		omission.Files++
+	}
+}
+
+// String reads as "2 files and 1 directory (.gitignore), such as .env".
+func (o Omission) String() string {
+	var counts []string
+	count := func(n int, one, many string) {
+		if n == 1 {
+			counts = append(counts, "1 "+one)
+		} else if n > 1 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, many))
+		}
+	}
+	count(o.Files, "file", "files")
+	count(o.Directories, "directory", "directories")
+	text := fmt.Sprintf("%s (%s)", strings.Join(counts, " and "), o.Reason)
+	if o.Files+o.Directories == 1 {
+		return text + ": " + o.Example
+	}
+	return text + ", such as " + o.Example
+}

@@ -1,0 +1,96 @@
+package hostfiles
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"stackbuild/internal/install"
+)
+
+// copyLink keeps a link that stays inside the copied directory. One that leaves it would dangle
+// in the image, so what it leads to is copied in its place.
+func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added bool, err error) {
+	text, err := os.Readlink(link.host)
+	if err != nil {
+		return false, err
+	}
+	target, resolveErr := filepath.EvalSymlinks(link.host)
+	inside, isInside := relativeWithin(c.root, target)
+	if reason != kept && (resolveErr != nil || isInside) {
+		c.leftOut.add(reason, link)
+		return false, nil
+	}
+	if resolveErr == nil && !isInside {
+		return c.copyLinkTarget(ctx, link, target, reason)
+	}
+
+	name := path.Join(c.to, link.relative)
+	asWritten := path.Join(path.Dir(link.relative), text)
+	staysInside := !path.IsAbs(text) && filepath.IsLocal(asWritten)
+	if resolveErr != nil && !staysInside {
+		return false, fmt.Errorf("the link %s leads to %s, which does not exist; add it to exclude, "+
+			"and if the image needs such a link, make it in a run block with `ln -s`", link.relative, text)
+	}
+	if err := install.HostFile(ctx, c.tree, link.host, name, link.mode); err != nil {
+		return false, err
+	}
+	c.files++
+	if resolveErr != nil {
+		// A run block or another copy may supply its target.
+		return true, nil
+	}
+	if !staysInside || filepath.Join(c.root, link.relative) != link.host {
+		text, _ = filepath.Rel(path.Dir(link.relative), inside) // Both paths are relative to the root.
+		c.tree.PutLink(name, text)
+	}
+	c.links[link.relative] = inside
+	return true, nil
+}
+
+// copyLinkTarget copies what lies outside the copied directory. Outside the project too, the stack must ask for it.
+func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, reason Reason) (added bool, err error) {
+	info, err := os.Stat(target)
+	if err != nil {
+		return false, err
+	}
+	resolved := file{host: target, relative: link.relative, mode: info.Mode().Type()}
+	included := c.filter.isIncluded(link.relative)
+	if reason == kept && !included && !c.filter.isInProject(target) && !c.filter.mayKeepUnder(link.relative, outsideProject) {
+		return false, fmt.Errorf("the link %s leads out of the project, to %s; to copy what is there, add include = [%[1]q]; "+
+			"to keep it as a link, add it to exclude and make it in a run block with `ln -s`", link.relative, target)
+	}
+	rules, ignored, err := rulesAbove(c.filter.topOf(target), target, info.IsDir())
+	switch {
+	case err != nil:
+		return false, err
+	case reason != kept || included:
+	case !c.filter.isInProject(target):
+		reason = outsideProject
+	case ignored:
+		reason = gitignored
+	case c.filter.dockerignoresInStackDir(target):
+		reason = dockerignored
+	}
+	return c.copyEntry(ctx, resolved, rules, reason)
+}
+
+// dropLinksToLeftOut removes the links that would dangle because their targets were left out.
+func (c *copier) dropLinksToLeftOut() {
+	for _, link := range slices.Sorted(maps.Keys(c.links)) {
+		if _, found := c.tree.Get(path.Join(c.to, c.links[link])); !found {
+			c.tree.Remove(path.Join(c.to, link))
+			c.leftOut.add(linkToLeftOut, file{relative: link})
+		}
+	}
+}
+
+// relativeWithin returns the path of name under dir, if it is there.
+func relativeWithin(dir, name string) (string, bool) {
+	relative, err := filepath.Rel(dir, name)
+	return relative, err == nil && filepath.IsLocal(relative)
+}

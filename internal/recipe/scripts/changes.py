@@ -1,0 +1,100 @@
+"""Finds what a command changed in the root filesystem, and exports it for a layer.
+
+Tests run on this filesystem and not on the layer, so whatever a layer cannot hold is removed here too.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import shutil
+import stat
+import sys
+from typing import Dict, List, Set
+
+NOT_THE_IMAGE = {"/dev", "/etc/hosts", "/etc/ld.so.cache", "/etc/resolv.conf", "/out", "/proc", "/recipe", "/sys"}
+TEMPORARY = ["/tmp", "/var/tmp"]
+THROWN_AWAY = {*TEMPORARY, "/var/cache/ldconfig"}
+
+Snapshot = Dict[str, os.stat_result]
+
+
+def snapshot(directory: str = "/") -> Snapshot:
+    files = {}
+    for entry in os.scandir(directory):
+        if entry.path in NOT_THE_IMAGE or entry.path in THROWN_AWAY:
+            continue
+        files[entry.path] = entry.stat(follow_symlinks=False)
+        if entry.is_dir(follow_symlinks=False):
+            files.update(snapshot(entry.path))
+    return files
+
+
+def has_changed(before: os.stat_result, after: os.stat_result) -> bool:
+    if (before.st_mode, before.st_uid, before.st_gid) != (after.st_mode, after.st_uid, after.st_gid):
+        return True
+    if stat.S_ISDIR(after.st_mode):
+        return False
+    if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        return True
+    # Another build that links the same file moves its ctime too; a file that was written has left its links behind.
+    return (before.st_ctime_ns, before.st_nlink) != (after.st_ctime_ns, after.st_nlink) and after.st_nlink == 1
+
+
+def export_file(name: str) -> None:
+    """Copies a file or a link to /out, and gives the original the time and attributes that the layer will."""
+    os.makedirs("/out" + os.path.dirname(name), exist_ok=True)
+    shutil.copyfile(name, "/out" + name, follow_symlinks=False)
+    epoch = int(os.environ["SOURCE_DATE_EPOCH"])
+    os.utime(name, (epoch, epoch), follow_symlinks=False)
+    # A filesystem may have no extended attributes, or some that cannot be removed, such as SELinux's.
+    with contextlib.suppress(OSError):
+        for attribute in os.listxattr(name, follow_symlinks=False):
+            with contextlib.suppress(OSError):
+                os.removexattr(name, attribute, follow_symlinks=False)
+
+
+def parents_of(names: List[str]) -> Set[str]:
+    parents: Set[str] = set()
+    for name in names:
+        parent = os.path.dirname(name)
+        while parent != "/" and parent not in parents:
+            parents.add(parent)
+            parent = os.path.dirname(parent)
+    return parents
+
+
+def encode(name: str) -> str:
+    return base64.b64encode(os.fsencode(name)).decode()
+
+
+def export(before: Snapshot, after: Snapshot, report: str) -> None:
+    changed = []
+    for name, info in sorted(after.items()):
+        if name in before and not has_changed(before[name], info):
+            continue
+        if os.path.basename(name).startswith(".wh."):
+            sys.exit(f"error: {name} has a name that in an image removes a file; rename it")
+        if stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode):
+            export_file(name)
+        elif not stat.S_ISDIR(info.st_mode):
+            print(f"removed {name}: an image holds no pipes, sockets or devices")
+            os.unlink(name)
+            del after[name]
+            continue
+        changed.append(name)
+
+    directories = {"/", *(name for name, info in after.items() if stat.S_ISDIR(info.st_mode))}
+    removed = [name for name in sorted(before) if name not in after and os.path.dirname(name) in directories]
+    # The layer lets every user through the directories that lead to its files.
+    for parent in parents_of(changed + removed).difference(changed):
+        mode = stat.S_IMODE(after[parent].st_mode)
+        if mode != mode | 0o111:
+            os.chmod(parent, mode | 0o111)
+
+    entries = [
+        {"path": encode(name), "mode": stat.S_IMODE(info.st_mode), "uid": info.st_uid, "gid": info.st_gid}
+        for name, info in ((name, after[name]) for name in changed)
+    ]
+    with open(report, "w") as file:
+        json.dump({"removed": [encode(name) for name in removed], "changed": entries}, file)

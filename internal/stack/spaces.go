@@ -1,0 +1,57 @@
+package stack
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"stackbuild/internal/textfile"
+)
+
+// noBreakSpace comes with text that was copied from a web page.
+const noBreakSpace = "\u00a0"
+
+// verbatimAttributes hold the user's own text or paths, in which a no-break space is meant.
+// Any other attribute has a syntax of its own, and reads one as a space.
+var verbatimAttributes = []string{
+	"args", "binds", "command", "configure", "enable", "exclude", "from", "include", "mpi_library", "patches",
+	"path", "reason", "requirements", "script", "sites", "source", "subfolder", "to", "toolkit",
+}
+
+// normalizeValue prepares the text of an attribute for its parser.
+func normalizeValue(attribute, text string) string {
+	if attribute == "args" {
+		return text
+	}
+	if !slices.Contains(verbatimAttributes, attribute) {
+		text = strings.ReplaceAll(text, noBreakSpace, " ")
+	}
+	return strings.TrimSpace(text)
+}
+
+// decodeSource decodes an HCL file. No-break spaces become spaces, except inside strings.
+func decodeSource(data []byte) []byte {
+	source := textfile.Decode(data)
+	if !bytes.Contains(source, []byte(noBreakSpace)) {
+		return source
+	}
+	replace := func(text []byte, with string) []byte {
+		return bytes.ReplaceAll(text, []byte(noBreakSpace), []byte(with))
+	}
+	// Two spaces take as many bytes as a no-break space, so the tokens' positions hold for the source.
+	tokens, _ := hclsyntax.LexConfig(replace(source, "  "), "", hcl.InitialPos)
+	var decoded []byte
+	done := 0
+	for _, token := range tokens {
+		if token.Type != hclsyntax.TokenQuotedLit && token.Type != hclsyntax.TokenStringLit {
+			continue
+		}
+		decoded = append(decoded, replace(source[done:token.Range.Start.Byte], " ")...)
+		decoded = append(decoded, token.Range.SliceBytes(source)...)
+		done = token.Range.End.Byte
+	}
+	return append(decoded, replace(source[done:], " ")...)
+}

@@ -1,0 +1,72 @@
+package stack
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"stackbuild/internal/abi"
+)
+
+// lockedAttributes lists, by block, the attributes that decide what a cell's lock holds.
+var lockedAttributes = map[string][]string{
+	"stack":     append(axisNames(), "packages", "requirements", "conda", "base", "from", "sites", "jit"),
+	"cuda":      {"nvcc", "toolkit", "architectures"},
+	"extension": {"version", "sha256", "subfolder", "requires", "build_requires", "cuda"},
+	"index":     {"packages"},
+	"mpi":       {"path", "sha256", "release"},
+	"toolchain": {"image", "enable"},
+	"wheel":     {"path", "sha256"},
+}
+
+// variantOf describes the values from --var that can change a stack's pins and that its cells' names do not show.
+// It is "" if there are none.
+func (d *decoder) variantOf(m matrix, block *hcl.Block, nested hcl.Blocks) string {
+	blocks := slices.Concat(hcl.Blocks{block}, nested,
+		d.blocks["index"], d.blocks["mpi"], d.blocks["toolchain"], d.blocks["wheel"], d.blocks["site"])
+	var variables []string
+	for _, block := range blocks {
+		for name, attribute := range attributesOf(block) {
+			inCellName := block.Type == "stack" && m.listed[Axis(name)]
+			if block.Type == "site" || slices.Contains(lockedAttributes[block.Type], name) && !inCellName {
+				variables = append(variables, d.overriddenIn(attribute.Expr)...)
+			}
+		}
+	}
+	var settings []string
+	for _, name := range variables {
+		settings = append(settings, name+"="+d.variables[name].String())
+	}
+	return strings.Join(abi.Set(settings, d.privateVariants(m, blocks)), ", ")
+}
+
+// privateVariants stands for the values that change pins and must not be shown in a lock, by their hashes.
+func (d *decoder) privateVariants(m matrix, blocks hcl.Blocks) []string {
+	var variants []string
+	add := func(block *hcl.Block, attributeName string, value any) {
+		attribute := attributesOf(block)[attributeName]
+		if attribute != nil && len(d.overriddenIn(attribute.Expr)) > 0 {
+			variants = append(variants, fmt.Sprintf("%s#%.4x", block.Labels[0], sha256.Sum256(fmt.Append(nil, value))))
+		}
+	}
+	for _, block := range blocks.OfType("mpi") {
+		add(block, "configure", m.MPIs[block.Labels[0]].Configure)
+	}
+	for _, block := range blocks.OfType("extension") {
+		at := slices.IndexFunc(m.Extensions, func(e Extension) bool { return e.Name == block.Labels[0] })
+		add(block, "source", m.Extensions[at].Source)
+	}
+	return variants
+}
+
+// VariantName names the entry of the lock that holds the cell's pins for the values that --var gave.
+// It is the cell's own name if those values cannot change any pin.
+func (c Cell) VariantName() string {
+	if c.variant == "" {
+		return c.Name
+	}
+	return c.Name + " (" + c.variant + ")"
+}
