@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
+	"stackbuild/internal/lock"
 	"stackbuild/internal/report"
 )
 
@@ -114,6 +117,17 @@ func testPrune(t *testing.T, m machine) {
 	job.expect(0)
 	m.start(t, "prune", "--all").expect(0, "total 0B")
 	m.with("STACKBUILD_MAX_SIZE=1MB").start(t, "lock", m.variant(t, "capped", `packages = ["six"]`)).expect(0, "over its cap")
+
+	// Automatic pruning keeps a download for as long as a lock pins it.
+	source := must(lock.Read(m.path("capped.lock.json")))["mxnet2-cpu"]["source"].All()[0]
+	download := m.home + "/downloads/" + source.SHA256
+	unused := m.home + "/downloads/" + strings.Repeat("0", 64)
+	for _, path := range []string{download, unused} {
+		check(t, os.WriteFile(path, []byte("content"), 0o600))
+	}
+	m.with("STACKBUILD_MAX_SIZE=0").start(t, "plan", "--offline", "capped.hcl").expect(0, "that lock files may need")
+	expectEqual(t, must(filepath.Glob(unused)), nil)
+	expectEqual(t, must(filepath.Glob(download)), []string{download})
 }
 
 func TestAStateDirectoryWithPunctuationHoldsEverything(t *testing.T) {

@@ -38,6 +38,12 @@ type Index struct {
 	Members int `json:"members"`
 }
 
+// ID is equal for bundles that hold the same cells and make the same claims about their images.
+func (i Index) ID() string {
+	text, _ := json.Marshal(i) // It was decoded from JSON.
+	return digest.FromBytes(text).Encoded()
+}
+
 // A Cell has a folder in cells.tar, with its stack, its lock and the local files that it names.
 type Cell struct {
 	Name string `json:"name"`

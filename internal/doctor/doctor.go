@@ -74,7 +74,7 @@ func Examine(ctx context.Context, builders []engine.Remote, offline bool) []Chec
 
 func (e *examination) disk(home store.Home) {
 	var filesystem syscall.Statfs_t
-	if e.failed("state folder", syscall.Statfs(string(home), &filesystem)) {
+	if e.failed("state folder", syscall.Statfs(home.String(), &filesystem)) {
 		return
 	}
 	free := float64(filesystem.Bavail) * float64(filesystem.Bsize)
@@ -87,7 +87,7 @@ func (e *examination) disk(home store.Home) {
 }
 
 func (e *examination) engine(ctx context.Context, home store.Home) {
-	dir, err := engine.StateDir(string(home))
+	dir, err := engine.StateDir(home.String())
 	if e.failed("engine", err) {
 		return
 	}

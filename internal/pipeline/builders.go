@@ -64,7 +64,7 @@ func (p *Pipeline) connect(ctx context.Context, b *builder) (client *engine.Buil
 }
 
 func (p *Pipeline) connectPrivately(ctx context.Context) (*engine.Builder, error) {
-	dir, err := engine.StateDir(string(p.home))
+	dir, err := engine.StateDir(p.home.String())
 	if err != nil {
 		return nil, err
 	}

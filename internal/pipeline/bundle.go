@@ -88,6 +88,9 @@ func (p *Pipeline) bundleDownloads(ctx context.Context, writer *bundle.Writer, f
 }
 
 // Unbundle fills the state folder from a bundle, and leaves its cells' files in dir.
+//
+// Nothing proves that a bundle's images are the ones that their digests name, or that its locks describe their files truly.
+// So from here on the pipeline uses a cache that belongs to this bundle, and no other build reuses what it derives.
 func (p *Pipeline) Unbundle(ctx context.Context, path, dir string) (bundle.Index, error) {
 	defer p.progress.Idle(path)
 	p.progress.Step(path, "unpack", -1)
@@ -95,6 +98,7 @@ func (p *Pipeline) Unbundle(ctx context.Context, path, dir string) (bundle.Index
 	if err != nil {
 		return index, err
 	}
+	p.home = p.home.WithCacheScope("bundle-" + index.ID())
 	for _, pulled := range index.Images {
 		if digest.Digest(pulled.Digest).Validate() != nil {
 			return index, fault.Usage("%s is damaged: %q is not an image's digest; make it again with `stackbuild bundle`", path, pulled.Digest)

@@ -17,9 +17,16 @@ type cacheEntry struct {
 	Value    json.RawMessage
 }
 
+// WithCacheScope returns the same state directory with a cache of its own, for work whose inputs others must not rely on.
+// Downloads and blobs stay shared, as they are named by their content.
+func (h Home) WithCacheScope(scope string) Home {
+	h.cacheScope = scope + "-"
+	return h
+}
+
 // CacheFile returns the file that holds a key's value.
 func (h Home) CacheFile(key string) string {
-	return filepath.Join(h.Cache(), key+".json")
+	return filepath.Join(h.Cache(), h.cacheScope+key+".json")
 }
 
 // Recall reads what Remember stored under a key. A corrupt entry is a miss.

@@ -13,8 +13,15 @@ import (
 	"stackbuild/internal/fault"
 )
 
-// Home is the path of the state folder.
-type Home string
+// Home is the state directory.
+type Home struct {
+	dir string
+	// cacheScope starts the name of every cache entry.
+	cacheScope string
+}
+
+// String returns the directory's path.
+func (h Home) String() string { return h.dir }
 
 // OpenHome returns $STACKBUILD_HOME, or by default a folder in the user's cache, creating it if need be.
 func OpenHome() (Home, error) {
@@ -22,30 +29,30 @@ func OpenHome() (Home, error) {
 	if dir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
-			return "", fmt.Errorf("find the state folder: %w; set STACKBUILD_HOME", err)
+			return Home{}, fmt.Errorf("find the state folder: %w; set STACKBUILD_HOME", err)
 		}
 		dir, chosen = filepath.Join(cache, "stackbuild"), false
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
-		return "", err
+		return Home{}, err
 	}
 	if err := checkCharacters(dir); err != nil {
-		return "", fault.Usage("cannot use the state directory: %w; set STACKBUILD_HOME to a path without it", err)
+		return Home{}, fault.Usage("cannot use the state directory: %w; set STACKBUILD_HOME to a path without it", err)
 	}
-	home := Home(dir)
+	home := Home{dir: dir}
 	if err := home.checkOwn(); err != nil && chosen {
-		return "", err
+		return Home{}, err
 	}
 	if err := home.create(); err != nil {
-		return "", fmt.Errorf("create the state folder: %w; set STACKBUILD_HOME to a folder that you can write", err)
+		return Home{}, fmt.Errorf("create the state folder: %w; set STACKBUILD_HOME to a folder that you can write", err)
 	}
 	return home, nil
 }
 
 // checkOwn refuses a folder in which pruning would meet somebody's own files.
 func (h Home) checkOwn() error {
-	entries, _ := os.ReadDir(string(h))
+	entries, _ := os.ReadDir(h.dir)
 	// After the listing, as another command may be making the folder.
 	if _, err := os.Lstat(h.Lock()); !errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -60,7 +67,7 @@ func (h Home) checkOwn() error {
 }
 
 func (h Home) create() error {
-	if err := os.MkdirAll(string(h), 0o700); err != nil {
+	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err
 	}
 	// First, as it marks the folder as ours.
@@ -78,10 +85,10 @@ func (h Home) create() error {
 }
 
 // Path returns a path inside the state folder.
-func (h Home) Path(parts ...string) string { return filepath.Join(string(h), filepath.Join(parts...)) }
+func (h Home) Path(parts ...string) string { return filepath.Join(h.dir, filepath.Join(parts...)) }
 
 // ID is a short name for the state folder's path.
-func (h Home) ID() string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(h))) }
+func (h Home) ID() string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(h.dir))) }
 
 // Scratch is the folder for temporary files.
 func (h Home) Scratch() string { return h.Path("tmp") }

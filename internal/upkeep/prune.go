@@ -93,7 +93,7 @@ func awaitExclusive(ctx context.Context, home store.Home, waiting func()) (*floc
 }
 
 func prune(ctx context.Context, home store.Home, node string, policy Policy) (Outcome, error) {
-	engineDir, err := engine.StateDir(string(home))
+	engineDir, err := engine.StateDir(home.String())
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -121,7 +121,7 @@ func prune(ctx context.Context, home store.Home, node string, policy Policy) (Ou
 			outcome.Pinned += each.size()
 		}
 	}
-	outcome.Path, outcome.DryRun = string(home), policy.DryRun
+	outcome.Path, outcome.DryRun = home.String(), policy.DryRun
 	return outcome, failure
 }
 

@@ -106,7 +106,7 @@ func modified(path string) time.Time {
 }
 
 func sweep(home store.Home) {
-	for _, path := range slices.Concat(children(home.Scratch()), partial(string(home)), partial(home.Tools()), partial(home.RootFS())) {
+	for _, path := range slices.Concat(children(home.Scratch()), partial(home.String()), partial(home.Tools()), partial(home.RootFS())) {
 		_ = atomicdir.Remove(path)
 	}
 	atomicfile.Sweep(home.Layers())
