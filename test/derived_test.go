@@ -93,7 +93,8 @@ func testDerived(t *testing.T, m machine) {
 	t.Run("bundle", func(t *testing.T) {
 		m.start(t, "bundle", "mine.hcl").expect(0, "mine.bundle.tar: written")
 		away, file := newMachine(t).withIndexesAt(deadAddress), m.path("mine.bundle.tar")
-		expectEqual(t, away.build(t, "--bundle", file).Digest, built.Digest)
+		rebuilt := away.start(t, "build", "--json", "--bundle", file).expect(0, "has been revoked since it was made was not checked")
+		expectEqual(t, rebuilt.cell().Digest, built.Digest)
 		check(t, os.Truncate(file, must(os.Stat(file)).Size()-4096))
 		away.start(t, "build", "--bundle", file).expect(fault.ExitUsage, "cut short")
 		away.start(t, "build", "--bundle", "train.py").expect(fault.ExitUsage, "not a bundle")

@@ -187,7 +187,8 @@ func TestAPinnedImageKeepsATag(t *testing.T) {
 	expectEqual(t, must(os.Stat(s.path("images/index.json"))).Mode().Perm(), 0o644)
 	s.pinAs(t, remote.name("nightly"), "remote").expect(0, "tag "+tag)
 
-	remote.release(t, s, "1.22.1")
+	second := remote.release(t, s, "1.22.1")
+	expectEqual(t, s.open(t, "").Descriptor.Digest, second)
 	expectEqual(t, s.open(t, tag).Descriptor.Digest, first)
 	expectEqual(t, must(image.Open(t.Context(), must(image.ParseReference(remote.name(tag))), "")).Descriptor.Digest, first)
 
@@ -252,6 +253,9 @@ func TestAStackOnARevokedBaseIsRefused(t *testing.T) {
 	s.pin(t, "--revoke", "base", "--reason", "a flaw").expect(0)
 	s.start(t, "build", "--locked", "mine.hcl").expect(fault.ExitNo, "pins.json#child was revoked: a flaw")
 
+	// A flattened image of the stack has nothing but its lock to show what it is built on.
+	flattened := s.smallImage(t, "flattened", nil, map[string]string{abi.LockPath: s.read("mine.lock.json")})
+
 	// The image itself shows its base, where the pins file does not.
 	var file map[string]any
 	check(t, json.Unmarshal([]byte(s.read("pins.json")), &file))
@@ -259,7 +263,8 @@ func TestAStackOnARevokedBaseIsRefused(t *testing.T) {
 	delete(file["revoked"].(map[string]any), s.history("child")[0].String())
 	s.write(t, "pins.json", string(must(json.Marshal(file))))
 	s.start(t, "build", "--locked", "mine.hcl").expect(fault.ExitNo, "a flaw")
+	s.pinAs(t, flattened, "flattened").expect(fault.ExitNo, "a flaw")
 
 	check(t, os.Remove(s.path("pins.json")))
-	s.start(t, "build", "--locked", "mine.hcl").expect(fault.ExitNo, "there is no pins file", "may have been revoked")
+	s.start(t, "build", "--locked", "--offline", "mine.hcl").expect(fault.ExitNo, "there is no pins file", "may have been revoked")
 }

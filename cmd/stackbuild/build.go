@@ -98,7 +98,9 @@ func (a *app) buildMatrix(ctx context.Context, paths []string, flags buildFlags,
 		}
 		defer os.RemoveAll(dir)
 		plan = func(ctx context.Context, p *pipeline.Pipeline, paths []string) ([]pipeline.Plan, []pipeline.Cell, error) {
-			return a.planBundle(ctx, p, flags.bundle, dir, paths)
+			plans, cells, err := a.planBundle(ctx, p, flags.bundle, dir, paths)
+			a.noteUncheckedPins(cells)
+			return plans, cells, err
 		}
 	}
 	err = a.withPipeline(ctx, func(p *pipeline.Pipeline) error {

@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/bundle"
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
+	"stackbuild/internal/rules"
 	"stackbuild/internal/shellword"
 	"stackbuild/internal/stack"
 )
@@ -80,4 +82,15 @@ func (a *app) planBundle(ctx context.Context, p *pipeline.Pipeline, name, dir st
 	}
 	_, cells, err := a.plan(ctx, p, files)
 	return nil, cells, cmp.Or(err, pipeline.Incomplete(cells))
+}
+
+// noteUncheckedPins says what could not be checked without the pins file. A build prints no other notes.
+func (a *app) noteUncheckedPins(cells []pipeline.Cell) {
+	for _, cell := range cells {
+		for _, finding := range abi.Select(cell.Findings, abi.Note) {
+			if cell.Declared.From.File != "" && finding.Rule == rules.Unjudged.ID {
+				a.stderr.Note(cell.Declared.Name + ": " + finding.Message)
+			}
+		}
+	}
 }

@@ -18,6 +18,8 @@ type Image struct {
 	// Extras holds, by wheel, those of its requirements that only an extra has.
 	Extras map[string][]string `json:"extras,omitempty"`
 	Conda  []string            `json:"conda,omitempty"`
+	// BuiltOn identifies the images that a pinned image contains, so that their revocation reaches even a flattened copy.
+	BuiltOn []string `json:"built_on,omitempty"`
 }
 
 // SystemLibraryPath lists where distributions keep their libraries.

@@ -34,6 +34,11 @@ func pickTag(index ocispec.Index, reference Reference) (ocispec.Descriptor, erro
 	named := slices.DeleteFunc(slices.Clone(all), func(d ocispec.Descriptor) bool {
 		return reference.Tag != "" && tagOf(d) != reference.Tag && !sameName(tagOf(d), reference.Tag) && !sameName(d.Annotations[images.AnnotationImageName], reference.Tag)
 	})
+	// What a pin keeps alive does not make the directory's one current image ambiguous.
+	current := slices.DeleteFunc(slices.Clone(named), func(d ocispec.Descriptor) bool { return tagOf(d) == KeepTag(d.Digest) })
+	if len(current) > 0 {
+		named = current
+	}
 	isAnother := func(d ocispec.Descriptor) bool {
 		first := named[0]
 		otherPlatform := d.Platform != nil && first.Platform != nil && platformName(*d.Platform) != platformName(*first.Platform)

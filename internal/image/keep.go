@@ -13,7 +13,11 @@ import (
 const keepTagPrefix = "pin-"
 
 // KeepTag returns the tag that Keep gives an image.
-func KeepTag(kept digest.Digest) string { return keepTagPrefix + kept.Encoded() }
+func KeepTag(kept digest.Digest) string {
+	// Encoded would panic on a malformed digest, which an index may hold.
+	_, encoded, _ := strings.Cut(kept.String(), ":")
+	return keepTagPrefix + encoded
+}
 
 // IsCollected reports whether a form is a store that may delete the images which no tag names.
 func (f Form) IsCollected() bool { return f == Registry || f == OCIFolder || f == Containerd }

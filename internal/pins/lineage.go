@@ -54,7 +54,7 @@ func ReadLineage(ctx context.Context, opened *image.Image) (Lineage, error) {
 	return lineage, nil
 }
 
-// lockedBases returns the images that the lock inside an image names as its from or base.
+// lockedBases returns the images that the lock inside an image names as its from or base, and those that they are built on.
 func lockedBases(ctx context.Context, opened *image.Image) ([]digest.Digest, error) {
 	content, err := opened.ReadFile(ctx, abi.LockPath)
 	if err != nil || content == nil {
@@ -67,8 +67,13 @@ func lockedBases(ctx context.Context, opened *image.Image) ([]digest.Digest, err
 	var bases []digest.Digest
 	for _, cell := range locked {
 		for _, input := range []string{lock.FromInput, lock.BaseInput} {
-			if base := cell[input].Image; base != nil {
-				bases = append(bases, digest.Digest(base.Digest))
+			base := cell[input].Image
+			if base == nil {
+				continue
+			}
+			bases = append(bases, digest.Digest(base.Digest))
+			for _, id := range base.BuiltOn {
+				bases = append(bases, digest.Digest(id))
 			}
 		}
 	}

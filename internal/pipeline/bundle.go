@@ -94,6 +94,7 @@ func (p *Pipeline) bundleDownloads(ctx context.Context, writer *bundle.Writer, f
 func (p *Pipeline) Unbundle(ctx context.Context, path, dir string) (bundle.Index, error) {
 	defer p.progress.Idle(path)
 	p.progress.Step(path, "unpack", -1)
+	p.fromBundle = true
 	index, err := bundle.Unpack(ctx, path, p.store, p.blobs, dir)
 	if err != nil {
 		return index, err

@@ -144,6 +144,13 @@ func (p *Pipeline) measurePin(ctx context.Context, cell string, s source) (*abi.
 			facts.Conda = append(facts.Conda, pkg.Name+"=="+pkg.Version)
 		}
 	}
+	lineage, err := pins.ReadLineage(ctx, opened)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range lineage.BuiltOn {
+		facts.BuiltOn = append(facts.BuiltOn, id.String())
+	}
 	facts.Wheels, facts.Conda = abi.Set(facts.Wheels), abi.Set(facts.Conda)
 	return facts, nil
 }

@@ -55,11 +55,11 @@ func (p *Pipeline) standingOf(ctx context.Context, from source, facts *abi.Image
 	return findings, nil
 }
 
-// missingPinsFile refuses a build that cannot know whether its pin was revoked. A bundle holds no pins file, and is built offline.
+// missingPinsFile refuses a build that cannot know whether its pin was revoked. A bundle is meant to do without the file.
 func (p *Pipeline) missingPinsFile(from source) abi.Finding {
-	if p.options.Offline {
-		message := fmt.Sprintf("there is no pins file here, so whether %s has been revoked was not checked", from.reference)
-		return rules.NotJudged(abi.Warning, message, "run `stackbuild plan` where the pins file is")
+	if p.fromBundle {
+		message := fmt.Sprintf("a bundle holds no pins file, so whether %s has been revoked since it was made was not checked", from.reference)
+		return rules.NotJudged(abi.Note, message, "run `stackbuild plan` where the pins file is")
 	}
 	message := fmt.Sprintf("there is no pins file %s, so the pin may have been revoked", from.pin.File)
 	return rules.PinStanding.Finding(abi.Error, message, "restore the file; or run `stackbuild bundle` where it is, and build from the bundle")

@@ -69,6 +69,8 @@ type Pipeline struct {
 	used     sync.Map
 	dropped  atomic.Int64
 	checking sync.Mutex
+	// fromBundle is set once a bundle has been unpacked.
+	fromBundle bool
 }
 
 // New opens the state folder.
