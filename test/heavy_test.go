@@ -53,13 +53,18 @@ func TestHeavyCPUIsReproducible(t *testing.T) {
 		m.start(t, "build", "--strict", "mxnet2-cpu.hcl").expect(fault.ExitNo, "host-network")
 		m.expectNoLeftovers(t, "images")
 		cell := m.build(t, "mxnet2-cpu.hcl")
-		expectEqual(t, cell.Digest, want)
 		expectEqual(t, abi.Select(cell.Findings, abi.Warning)[0].Rule, "host-network")
+		// Only the manifest differs, which records it. The cache does not hide it from --strict.
+		expectEqual(t, m.manifest(t, "mxnet2-cpu").Warnings[0].Rule, "host-network")
+		layers, wanted := m.layersOf(t, "images", "mxnet2-cpu"), reference.layersOf(t, "images", "mxnet2-cpu")
+		expectEqual(t, layers[:len(layers)-1], wanted[:len(wanted)-1])
+		m.start(t, "build", "--strict", "mxnet2-cpu.hcl").expect(fault.ExitNo, "host-network")
 
 		listening := m.variant(t, "listening", `run "listen" { command = "python -c 'import socket; socket.socket().bind((\"127.0.0.1\", 0))'" }`)
 		m.start(t, "build", listening).expect(fault.ExitNo, "only the tests may open IP sockets")
 		m.wrapper = nil
 		m.build(t, listening)
+		expectEqual(t, m.build(t, "--strict", "mxnet2-cpu.hcl").Digest, want)
 	})
 	t.Run("no namespaces", func(t *testing.T) {
 		m := newMachine(t).forbidding(t, "mnt", "user")

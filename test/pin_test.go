@@ -30,7 +30,7 @@ import (
 type staff struct{ machine }
 
 func newStaff(t *testing.T) staff {
-	s := staff{newMachine(t).with("STACKBUILD_HOME=" + string(must(store.OpenHome())))}
+	s := staff{newMachine(t).with("STACKBUILD_HOME=" + must(store.OpenHome()).String())}
 	s.write(t, "topaz.hcl", "site \"topaz\" {\n  runtime = \"apptainer\"\n  cpu = [\"avx2\"]\n}\n")
 	return s
 }

@@ -14,6 +14,7 @@ import (
 
 	"stackbuild/internal/atomicfile"
 	"stackbuild/internal/fault"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/report"
 )
 
@@ -49,7 +50,7 @@ func WriteMergeFailure(dir string, inputs []string, cause error) error {
 	return Report{
 		Schema: report.Schema, Kind: reportKind, Merged: true, Started: now, Finished: now,
 		Shards: []int{}, ShardCount: 1, Cells: []Cell{}, Pins: []json.RawMessage{},
-		Faults: []string{withoutSecrets(cause.Error())},
+		Faults: []string{redact.URLs(cause.Error())},
 	}.Write(dir)
 }
 

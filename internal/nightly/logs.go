@@ -11,9 +11,6 @@ import (
 	"stackbuild/internal/redact"
 )
 
-// withoutSecrets hides the parts of URLs that hold passwords and signed tokens. Errors of other programs quote them.
-func withoutSecrets(text string) string { return redact.URLs(text) }
-
 // writeLog writes the steps' output, and then how the cell ended unless the source is a report's log, which says so already.
 func (c Cell) writeLog(w io.Writer, fromReport bool) error {
 	if c.logSource != "" {
@@ -35,7 +32,7 @@ func copyLog(w io.Writer, source io.Reader) error {
 	lines := bufio.NewReaderSize(source, 1<<20)
 	for {
 		line, readErr := lines.ReadSlice('\n')
-		text, ended := withoutSecrets(string(line)), errors.Is(readErr, io.EOF)
+		text, ended := redact.URLs(string(line)), errors.Is(readErr, io.EOF)
 		if ended && text != "" {
 			text += "\n"
 		}

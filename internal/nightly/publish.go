@@ -10,6 +10,7 @@ import (
 	"stackbuild/internal/fault"
 	"stackbuild/internal/image"
 	"stackbuild/internal/pipeline"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/report"
 )
 
@@ -54,7 +55,7 @@ func (r *Report) Publish(ctx context.Context, move func(ctx context.Context, pen
 	return nil
 }
 
-func unpublishedBecause(err error) string { return "publishing failed: " + withoutSecrets(err.Error()) }
+func unpublishedBecause(err error) string { return "publishing failed: " + redact.URLs(err.Error()) }
 
 func (r Report) checkPublishable(pending []pipeline.HeldTag) error {
 	if r.ShardCount > 1 && r.Program == "" {

@@ -15,6 +15,7 @@ import (
 	"stackbuild/internal/image"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/pipeline"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/release"
 	"stackbuild/internal/report"
 	"stackbuild/internal/stack"
@@ -138,7 +139,7 @@ func describe(run Run) (Report, error) {
 		Cells: []Cell{}, Pins: []json.RawMessage{},
 	}
 	if run.Fault != nil {
-		r.Faults = []string{withoutSecrets(run.Fault.Error())}
+		r.Faults = []string{redact.URLs(run.Fault.Error())}
 	}
 	// By stack, since two stack files may pin one file name to different hashes.
 	locks := map[string]lock.Lock{}
@@ -166,9 +167,9 @@ func describeCell(built report.Cell, result pipeline.Result, shard int) Cell {
 		StackText: string(result.Declared.HCL()), Scripts: map[string]digest.Digest{},
 		Manifest: result.Manifest, logSource: result.Log,
 	}
-	cell.Log, cell.Error, cell.Output = logPath(cell.Name), withoutSecrets(cell.Error), slices.Clone(cell.Output)
+	cell.Log, cell.Error, cell.Output = logPath(cell.Name), redact.URLs(cell.Error), slices.Clone(cell.Output)
 	for i, line := range cell.Output {
-		cell.Output[i] = withoutSecrets(line)
+		cell.Output[i] = redact.URLs(line)
 	}
 	for _, test := range result.Declared.Tests {
 		cell.Scripts[result.Declared.Masker().Replace(test.Script)] = digest.FromBytes(test.Content)

@@ -10,7 +10,7 @@ import (
 )
 
 // Version is recorded in locks and images, so changing it changes every digest.
-const Version = "0.1.0"
+const Version = "0.2.0-dev"
 
 // BuildID differs between any two different stackbuild programs. Local caches
 // are keyed by it, so that they never hand one program another's work.

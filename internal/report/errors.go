@@ -12,6 +12,7 @@ import (
 
 	"stackbuild/internal/buildkit"
 	"stackbuild/internal/doctor"
+	"stackbuild/internal/redact"
 	"stackbuild/internal/stack"
 )
 
@@ -31,7 +32,7 @@ func (s Stream) Error(err error) {
 			s.diagnostic(diagnostic, mistakes.Source)
 		}
 	default:
-		fmt.Fprintf(s, "%s: %s\n", s.status("error"), plain(err.Error()+diskAdvice(err.Error())))
+		fmt.Fprintf(s, "%s: %s\n", s.status("error"), plain(redact.URLs(err.Error())+diskAdvice(err.Error())))
 		if errors.As(err, &step) {
 			for _, line := range step.Lines {
 				fmt.Fprintf(s, "  | %.300s\n", plain(line))

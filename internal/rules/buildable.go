@@ -66,10 +66,11 @@ var (
 		Source: "https://github.com/horovod/horovod",
 	}
 	HostNetwork = &Rule{
-		ID: "host-network", Title: "Steps ran on the host's network",
-		Explanation: "The machine forbids network namespaces. The steps fetch nothing, and the image is the same. A warning.",
-		Cure:        "Ask for `sysctl user.max_net_namespaces=15000`.",
-		Source:      "https://man7.org/linux/man-pages/man7/namespaces.7.html",
+		ID: "host-network", Title: "The tests ran on the host's network",
+		Explanation: "The build machine forbids network namespaces, so the tests' ranks used its loopback, and could have reached its network. " +
+			"The steps that make the image's files were denied IP sockets. A warning, which the image's manifest records.",
+		Cure:   "Ask for `sysctl user.max_net_namespaces=15000`.",
+		Source: "https://man7.org/linux/man-pages/man7/namespaces.7.html",
 	}
 )
 
