@@ -189,6 +189,9 @@ def two(): return 2
 def test_x(n, two, tmp_path): assert n <= two
 class TestY:
     def test_y(self): pass`, true, "3 passed"},
+		{"inherited", "class Base:\n  def test_x(self): assert False\nclass TestX(Base): pass\nprint('loaded')", false, "1 failed"},
+		{"fixture named like a test", "import pytest\n@pytest.fixture\ndef test_data(): return 1\ndef test_x(test_data): pass", true, "1 passed"},
+		{"after its own unittest.main", unittestFile("def test_a(self): pass", "def test_b(): pass\nunittest.main()"), true, "1 passed"},
 		{"beside unittest", unittestFile("def test_a(self): self.fail()", "def test_b(): pass"), false, "1 failed, 1 passed"},
 		{"all skipped", "import pytest\n@pytest.mark.skip\ndef test_x(): pass", false, "all were skipped"},
 		{"module skipped", "import pytest\npytest.importorskip('not_there')\ndef test_x(): pass", false, "not_there"},

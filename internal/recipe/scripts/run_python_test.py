@@ -19,7 +19,7 @@ from find_tests import Function, Script
 
 # The script's global variable in which its uncalled tests record that they ran after all.
 ENTERED = "__stackbuild_entered__"
-ADD_PYTEST = "add \"pytest\" to the stack's packages"
+ADD_PYTEST = 'add "pytest" to the stack\'s packages'
 
 
 class UnittestObserver:
@@ -102,9 +102,18 @@ def new_main_module(path: Path) -> types.ModuleType:
     return module
 
 
-def is_test_case(value: Any) -> bool:
+def is_class(value: Any) -> bool:
     # isinstance(value, type) would ask the value for its __class__, which wakes up lazy proxies.
-    return issubclass(type(value), type) and issubclass(value, unittest.TestCase)
+    return issubclass(type(value), type)
+
+
+def is_test_case(value: Any) -> bool:
+    return is_class(value) and issubclass(value, unittest.TestCase)
+
+
+def is_pytest_class(name: str, value: Any) -> bool:
+    """Counts inherited tests too, which the script's text does not show."""
+    return name.startswith("Test") and is_class(value) and any(each.startswith("test") for each in dir(value))
 
 
 class ScriptRun:
@@ -143,6 +152,7 @@ class ScriptRun:
             return []
         # Otherwise an imported name is there for the script's own use.
         takes_imported = self.script.only_declares() and not self.script.definitions
+        reachable = self.script.reachable_names()
         names = []
         for name, value in self.namespace.items():
             if name in self.namespace[ENTERED]:
@@ -151,6 +161,8 @@ class ScriptRun:
                 is_own = value.__module__ == "__main__"
                 has_tests = bool(unittest.defaultTestLoader.getTestCaseNames(value))
                 is_test = has_tests and (is_own or takes_imported) and not self.unittest.results
+            elif name in self.script.definitions and is_pytest_class(name, value):
+                is_test = name not in reachable
             elif takes_imported:
                 is_test = name.startswith("test_") and inspect.isfunction(value)
             else:
@@ -172,8 +184,10 @@ class ScriptRun:
         self.pytest.install()
         # pytest then collects from the module that has run, and does not import it, and start MPI, a second time.
         sys.modules[self.path.stem] = self.module
-        options = ["--showlocals", "-p", "no:cacheprovider"]
-        sys.modules["pytest"].main([*options, *(f"{self.path}::{name}" for name in names), *self.arguments])
+        targets = [str(self.path)]
+        if self.unittest.results or self.namespace[ENTERED]:
+            targets = [f"{self.path}::{name}" for name in names]
+        sys.modules["pytest"].main(["--showlocals", "-p", "no:cacheprovider", *targets, *self.arguments])
 
     def record_outcome(self) -> None:
         name = self.path.name

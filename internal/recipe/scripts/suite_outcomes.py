@@ -1,4 +1,4 @@
-"""Collects from the ranks whether a suite ran any test. A suite may skip all its tests on some ranks, but not on all."""
+"""Collects from the ranks whether a suite ran any test. It may skip everything on some ranks, but not on all."""
 
 import os
 from pathlib import Path
