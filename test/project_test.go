@@ -32,6 +32,7 @@ stack "project" {
   copy "." {
     to      = "/opt/project"
     include = ["weights/*.pt"]
+    exclude = ["*.txt", "!/first.txt"]
   }
   copy "src" { to = "/root/src" }
   run "prepare" {
@@ -40,11 +41,12 @@ stack "project" {
       echo "using ${var.token}"
       mkdir -m 1777 /opt/scratch
       mkfifo /opt/pipe
+      mkdir -m 750 /opt/team
       install -m 600 /dev/null /opt/key
       echo cached | tee ~/cached /var/tmp/cached
     END
   }
-  run "again" { command = "mv ~/cached /opt/scratch/moved; touch ~/cached" }
+  run "again" { command = "mv ~/cached /opt/scratch/moved; touch ~/cached /opt/team/x" }
   test "image" {
     script = "image.py"
     args   = ["${var.token}"]
@@ -60,6 +62,7 @@ const imageTest = `import closed, glob, os, sys, util
 print("given", sys.argv[1:])
 mode = lambda name: oct(os.stat(name).st_mode)
 assert (mode("/opt/scratch"), mode("/opt/key"), mode("/root")) == ("0o41777", "0o100600", "0o40711")
+assert mode("/opt/team") == "0o40750"
 assert not any(map(os.path.lexists, ["/opt/pipe", "/var/tmp/cached", os.path.expanduser("~/cached")]))
 assert open("/opt/scratch/moved").read() == "cached\n"
 assert open("/opt/project/src/order.txt").read() == "later"
@@ -124,7 +127,7 @@ func testProject(t *testing.T, m machine) {
 
 	built := m.build(t, args...)
 	warnings := abi.Select(built.Findings, abi.Warning)
-	if len(warnings) != 1 || warnings[0].Rule != "private-files" || !strings.Contains(warnings[0].Message, "/opt/key;") {
+	if len(warnings) != 1 || warnings[0].Rule != "private-files" || !strings.Contains(warnings[0].Message, "/opt/key and 1 more;") {
 		t.Errorf("the warnings are %v", warnings)
 	}
 	m.start(t, "run", target, "--", "python", "/opt/project/image.py").expect(0)

@@ -3,6 +3,7 @@ package bundle
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -93,7 +94,7 @@ func (i Index) Stacks(dir string, overrides stack.Overrides) (files []stack.File
 			return nil, damaged("the bundle", "a cell's name is a path")
 		}
 		file, used, err := stack.ReadPacked(filepath.Join(dir, cell.Name, "stack.hcl"), overrides, func(text string) string {
-			if number := cell.Files[text]; number > 0 {
+			if number := cmp.Or(cell.Files[text], cell.Files[hashedPath(text)]); number > 0 {
 				return filepath.Join(dir, filePath(cell.Name, number))
 			}
 			// The lock stands in for wheels, archives and pins.
@@ -104,7 +105,9 @@ func (i Index) Stacks(dir string, overrides stack.Overrides) (files []stack.File
 		}
 		for at, copied := range file.Cells[0].HostFiles() {
 			if at < len(cell.Copies) {
+				// These files were chosen for this block alone, so no pattern need be applied again.
 				copied.Path = filepath.Join(dir, filePath(cell.Name, cell.Copies[at]))
+				copied.Chosen = true
 			}
 		}
 		for _, name := range used {
@@ -113,7 +116,7 @@ func (i Index) Stacks(dir string, overrides stack.Overrides) (files []stack.File
 		files = append(files, file)
 	}
 	if len(unused) > 0 {
-		return nil, fault.Usage("--var %s is not left open in the bundle: its cells have their variables set; to change one, name the stack file too",
+		return nil, fault.Usage("the bundle's cells have their variables set, apart from secrets; leave out --var %s, or to change it, name the stack file too",
 			slices.Sorted(maps.Keys(unused))[0])
 	}
 	return files, nil

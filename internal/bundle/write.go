@@ -59,16 +59,26 @@ func (w *Writer) AddImage(pulled image.Pulled, opened *image.Image, store image.
 
 func filePath(cell string, number int) string { return fmt.Sprintf("/%s/files/%d", cell, number) }
 
+// hashedPath stands in Cell.Files for a path that holds a private value.
+func hashedPath(text string) string { return digest.FromString(text).String() }
+
 // AddCell adds a cell's stack, its lock, and the local files that it names. addCopy reads those of one copy block or extension.
 func (w *Writer) AddCell(ctx context.Context, declared stack.Cell, locked []byte, addCopy func(*layer.Tree, stack.Copy) error) error {
 	cell := Cell{Name: declared.Name, Files: map[string]int{}}
 	count := 0
-	place := func(text string) string {
-		if cell.Files[text] == 0 {
-			count++
-			cell.Files[text] = count
+	masker := declared.Masker()
+	keyOf := func(text string) string {
+		if masker.Replace(text) != text {
+			return hashedPath(text)
 		}
-		return filePath(cell.Name, cell.Files[text])
+		return text
+	}
+	place := func(text string) string {
+		if cell.Files[keyOf(text)] == 0 {
+			count++
+			cell.Files[keyOf(text)] = count
+		}
+		return filePath(cell.Name, cell.Files[keyOf(text)])
 	}
 	w.cells.PutBytes("/"+cell.Name+"/stack.hcl", 0o644, declared.PackedHCL())
 	w.cells.PutBytes("/"+cell.Name+"/stack.lock.json", 0o644, locked)
@@ -84,7 +94,7 @@ func (w *Writer) AddCell(ctx context.Context, declared stack.Cell, locked []byte
 	for _, copied := range declared.HostFiles() {
 		count++
 		cell.Copies = append(cell.Copies, count)
-		cell.Files[copied.Source] = cmp.Or(cell.Files[copied.Source], count)
+		cell.Files[keyOf(copied.Source)] = cmp.Or(cell.Files[keyOf(copied.Source)], count)
 		packed := *copied
 		packed.To = filePath(cell.Name, count)
 		if err := addCopy(w.cells, packed); err != nil {

@@ -34,9 +34,12 @@ type LeftOut struct {
 
 // addCopy puts the chosen files of a copy block or an extension into a tree.
 func (p *Pipeline) addCopy(ctx context.Context, tree *layer.Tree, copied stack.Copy) (leftOut hostfiles.LeftOut, err error) {
-	if copied.Packed {
+	switch {
+	case copied.Chosen:
+		err = install.Folder(ctx, tree, copied.Path, copied.To, nil)
+	case copied.Packed:
 		err = install.Folder(ctx, tree, copied.Path, copied.To, copied.Exclude)
-	} else {
+	default:
 		leftOut, err = hostfiles.Copy(ctx, tree, hostfiles.Request{
 			Path: copied.Path, To: copied.To, StackDir: copied.StackDir, Exclude: copied.Exclude, Include: copied.Include,
 			Outputs: p.options.Outputs, StateDir: p.home.String(),
@@ -97,7 +100,7 @@ func (l *locker) hashCopy(ctx context.Context, cell *Cell, copied stack.Copy) (s
 		l.copies[key] = summary
 	}
 	for _, omission := range summary.leftOut {
-		cell.LeftOut = append(cell.LeftOut, LeftOut{copied.Source, omission})
+		cell.LeftOut = append(cell.LeftOut, LeftOut{cell.Declared.Masker().Replace(copied.Source), omission})
 	}
 	return summary.hash, nil
 }
@@ -112,7 +115,7 @@ func (p *Pipeline) assembleCopy(ctx context.Context, spec recipe.Layer, below sp
 	if summary.hash != spec.Digest {
 		return finishedLayer{}, fmt.Errorf("%s changed during the build; build again, and exclude what is being written there, such as a log", spec.Copy.Source)
 	}
-	below.keepIn(tree, true)
+	below.keepInCopy(tree)
 	return p.finishSource(ctx, spec.Name, tree)
 }
 

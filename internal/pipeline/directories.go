@@ -29,13 +29,20 @@ func (s specialDirectories) apply(finished finishedLayer) {
 	}
 }
 
-// keepIn gives a new layer's directories the modes and owners that they have below it, except that every user
-// may pass through them to the new files. With overrideListed, that goes for directories that the layer lists too.
-func (s specialDirectories) keepIn(tree *layer.Tree, overrideListed bool) {
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		entry, listed := tree.Get(name)
-		if listed && overrideListed && entry.Type == tar.TypeDir || !listed && tree.Holds(name) {
-			attributes := s[name]
+// keepInOutput gives the directories above a step's files the modes and owners that they have below its layer.
+// Those that the step itself changed are listed in the tree, and stay as they are.
+func (s specialDirectories) keepInOutput(tree *layer.Tree) {
+	for name, attributes := range s {
+		if _, listed := tree.Get(name); !listed && tree.Holds(name) {
+			tree.SetAttributes(name, attributes)
+		}
+	}
+}
+
+// keepInCopy does the same for copied files, except that every user may pass through a directory to reach them.
+func (s specialDirectories) keepInCopy(tree *layer.Tree) {
+	for name, attributes := range s {
+		if entry, listed := tree.Get(name); entry.Type == tar.TypeDir || !listed && tree.Holds(name) {
 			attributes.Mode |= 0o111
 			tree.SetAttributes(name, attributes)
 		}

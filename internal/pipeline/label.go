@@ -46,8 +46,8 @@ func (p *Pipeline) stackLayers(ctx context.Context, names []string, assembled ma
 			if err != nil {
 				return stacked, err
 			}
+			directories.keepInOutput(written)
 			private.apply(written)
-			directories.keepIn(written, false)
 			if finished, err = p.finishLayer(ctx, name, written); err != nil {
 				return stacked, err
 			}

@@ -29,9 +29,9 @@ type Copy struct {
 	Exclude, Include []string
 	// StackDir is the directory of the stack file, whose ignore files apply too.
 	StackDir string
-	// Packed is set if the files come from a bundle, for which they have already been chosen.
-	Packed   bool
-	Location string
+	// Packed is set if the files come from a bundle, where no ignore file applies. Chosen is set if Exclude does not either.
+	Packed, Chosen bool
+	Location       string
 }
 
 // A Run is a shell command whose changes to the image are kept.

@@ -72,7 +72,8 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 	if err != nil {
 		return nil, err
 	}
-	rules, err := rulesForNamedDirectory(filter.topOf(root), root)
+	// The stack wants the directory itself even if it is ignored.
+	rules, _, err := rulesAbove(filter.topOf(root), root, true)
 	if err != nil {
 		return nil, err
 	}
@@ -81,12 +82,12 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 	if _, err := c.copyChildren(ctx, file{host: root, relative: "."}, rules, kept); err != nil {
 		return nil, err
 	}
-	c.dropLinksToLeftOut()
+	c.repairLinks()
 	if len(c.credentials) > 0 {
 		return nil, credentialsError(c.credentials)
 	}
-	if ignored := c.leftOut.find(gitignored); c.files == 0 && ignored != nil {
-		return nil, fmt.Errorf("a .gitignore lists every file in it; name those to copy, as in include = [%q]", ignored.Example)
+	if ignored := cmp.Or(c.leftOut.find(gitignored), c.leftOut.find(dockerignored)); c.files == 0 && ignored != nil {
+		return nil, fmt.Errorf("a %s lists every file in it; name those to copy, as in include = [%q]", ignored.Reason, ignored.Example)
 	}
 	return c.leftOut, nil
 }

@@ -99,6 +99,25 @@ func TestWhatIsCopied(t *testing.T) {
 			files:   files{".gitignore": "data/\n.env", ".dockerignore": "data", "data/a": "", "data/.env": "x"},
 			request: Request{Path: "data"}, want: "a",
 		},
+		"patterns that match the named directory and its files": {
+			files: files{
+				".gitignore": "secret*", ".dockerignore": "secrets\n**/*.key\n**/s*s",
+				"secrets/a": "", "secrets/secret.yaml": "", "secrets/a.key": "", "secrets/ss": "",
+			},
+			request: Request{Path: "secrets"}, want: "a",
+		},
+		"an allow list above the copy": {
+			files:   files{".dockerignore": "*\n!src/main.py", "src/main.py": "", "src/token.yaml": ""},
+			request: Request{Path: "src"}, want: "main.py",
+		},
+		"links to what no copy takes": {
+			files:   files{".git/config": "", "x.sif": "", "src/a": "", "src/g": "-> ../.git", "src/c": "-> ../.git/config", "src/i": "-> ../x.sif"},
+			request: Request{Path: "src"}, want: "a",
+		},
+		"a chain of links with one left out": {
+			files:   files{"f.so": "-> f.so.1", "f.so.1": "-> f.so.1.2", "f.so.1.2": ""},
+			request: Request{Exclude: []string{"*.so.1"}}, want: "f.so->f.so.1.2 f.so.1.2",
+		},
 		"include": {
 			files:   files{".gitignore": "w/", ".dockerignore": "d", "w/a.pt": "", "w/b.txt": "", "w/c.pt": "", "w/sub/d.pt": "", "d/e": ""},
 			request: Request{Include: []string{"./w/*.pt", "d/"}, Exclude: []string{"w/c.pt", ".*"}}, want: "d/e w/a.pt",

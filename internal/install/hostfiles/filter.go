@@ -30,7 +30,7 @@ type filter struct {
 	include  *patternmatcher.PatternMatcher
 	// dockerignore has the exclude patterns after its own, so that one with "!" takes a file back.
 	dockerignore *patternmatcher.PatternMatcher
-	// stackDockerignore is that of the stack's directory. It is empty if that is the root, or ignores the root.
+	// stackDockerignore is that of the stack's directory. It is empty if that is the root.
 	stackDockerignore *patternmatcher.PatternMatcher
 	// named are the paths that the stack asks for in so many words.
 	named   []string
@@ -63,10 +63,36 @@ func newFilter(root string, request Request) (*filter, error) {
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}
-	if stackDir == root || f.dockerignoresInStackDir(root) {
+	switch {
+	case stackDir == root:
 		f.stackDockerignore = &patternmatcher.PatternMatcher{}
+	case f.dockerignoresInStackDir(root):
+		relative, _ := relativeWithin(stackDir, root)
+		f.stackDockerignore, err = sparingDirectory(f.stackDockerignore, relative)
 	}
-	return f, nil
+	return f, err
+}
+
+// sparingDirectory makes a .dockerignore stop matching the directory that the stack names, while it still applies below.
+// One that takes back some files of that directory is an allow list, and stays as it is.
+func sparingDirectory(matcher *patternmatcher.PatternMatcher, dir string) (*patternmatcher.PatternMatcher, error) {
+	var patterns []string
+	for _, pattern := range matcher.Patterns() {
+		text := pattern.String()
+		alone, err := patternmatcher.New([]string{text})
+		switch {
+		case err != nil:
+			return nil, err
+		case pattern.Exclusion() && mayMatchUnder(text, dir):
+			return matcher, nil
+		case pattern.Exclusion():
+		case !matches(alone, dir):
+			patterns = append(patterns, text)
+		case strings.HasPrefix(text, "**/"):
+			patterns = append(patterns, dir+"/"+text)
+		}
+	}
+	return patternmatcher.New(patterns)
 }
 
 // anchored cleans patterns as a .dockerignore's are: "/data/" and "./data" are both "data".
@@ -149,18 +175,14 @@ func (f *filter) topOf(host string) string {
 
 // reasonToLeaveOut returns kept for a file that is copied. isOutput says that its content shows it to be stackbuild's.
 func (f *filter) reasonToLeaveOut(entry file, rules gitRules, inherited Reason, isOutput bool) Reason {
-	name := path.Base(entry.relative)
+	builtIn := f.builtInReason(entry.host, isOutput)
 	switch {
 	case f.isNamed(entry.relative) && !matches(f.exclude, entry.relative):
 		return kept
 	case inherited.needsNaming():
 		return inherited
-	case name == ".git":
-		return gitData
-	case name == "__pycache__" || isCompiledFromSibling(entry.host):
-		return bytecode
-	case isOutput || f.isOutput(entry.host) || entry.host == f.stateDir || strings.HasPrefix(name, atomicfile.PartialPrefix):
-		return buildOutput
+	case builtIn != kept:
+		return builtIn
 	case f.isIncluded(entry.relative) && !matches(f.exclude, entry.relative):
 		return kept
 	case inherited == gitignored || inherited == outsideProject:
@@ -171,6 +193,31 @@ func (f *filter) reasonToLeaveOut(entry file, rules gitRules, inherited Reason, 
 		return excluded
 	case matches(f.dockerignore, entry.relative) || f.dockerignoresInStackDir(entry.host):
 		return dockerignored
+	}
+	return kept
+}
+
+// builtInReason returns why a file is left out of every copy, or kept.
+func (f *filter) builtInReason(host string, isOutput bool) Reason {
+	switch name := filepath.Base(host); {
+	case name == ".git":
+		return gitData
+	case name == "__pycache__" || isCompiledFromSibling(host):
+		return bytecode
+	case isOutput || f.isOutput(host) || host == f.stateDir || strings.HasPrefix(name, atomicfile.PartialPrefix):
+		return buildOutput
+	}
+	return kept
+}
+
+// builtInReasonOfTarget is builtInReason for what a link leads to, and for the directories of the project that hold it.
+func (f *filter) builtInReasonOfTarget(target string) Reason {
+	for host := target; f.isInProject(filepath.Dir(host)) && host != "/"; host = filepath.Dir(host) {
+		// A directory that cannot be listed shows no output.
+		siblings, _ := os.ReadDir(filepath.Dir(host))
+		if reason := f.builtInReason(host, writtenByStackbuild(filepath.Dir(host), siblings)[filepath.Base(host)]); reason != kept {
+			return reason
+		}
 	}
 	return kept
 }

@@ -92,19 +92,6 @@ func rulesAbove(top, host string, isDir bool) (rules gitRules, ignored bool, err
 	return rules, ignored || rules.ignore(host, isDir), err
 }
 
-// rulesForNamedDirectory is rulesAbove for the directory that a stack copies.
-// The stack wants it even if it is ignored, so the rules that ignore it do not apply.
-func rulesForNamedDirectory(top, dir string) (gitRules, error) {
-	rules, ignored, err := rulesAbove(top, dir, true)
-	if err != nil || !ignored {
-		return rules, err
-	}
-	for ; dir != top; dir = filepath.Dir(dir) {
-		rules = slices.DeleteFunc(rules, func(rule gitRule) bool { return rule.matches(dir, true) })
-	}
-	return rules, nil
-}
-
 // repositoryOf returns the top of the git checkout that holds a path, or "".
 func repositoryOf(host string) string {
 	for dir := host; ; dir = filepath.Dir(dir) {

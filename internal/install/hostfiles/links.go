@@ -45,8 +45,7 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 		return true, nil
 	}
 	if !staysInside || filepath.Join(c.root, link.relative) != link.host {
-		text, _ = filepath.Rel(path.Dir(link.relative), inside) // Both paths are relative to the root.
-		c.tree.PutLink(name, text)
+		c.linkDirectly(link.relative, inside)
 	}
 	c.links[link.relative] = inside
 	return true, nil
@@ -65,9 +64,12 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 			"to keep it as a link, add it to exclude and make it in a run block with `ln -s`", link.relative, target)
 	}
 	rules, ignored, err := rulesAbove(c.filter.topOf(target), target, info.IsDir())
+	builtIn := c.filter.builtInReasonOfTarget(target)
 	switch {
 	case err != nil:
 		return false, err
+	case builtIn != kept && !c.filter.isNamed(link.relative):
+		reason = builtIn
 	case reason != kept || included:
 	case !c.filter.isInProject(target):
 		reason = outsideProject
@@ -79,14 +81,28 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 	return c.copyEntry(ctx, resolved, rules, reason)
 }
 
-// dropLinksToLeftOut removes the links that would dangle because their targets were left out.
-func (c *copier) dropLinksToLeftOut() {
+// repairLinks removes the links whose targets were left out, and bridges a link that was left out of a chain.
+func (c *copier) repairLinks() {
+	exists := func(name string) bool {
+		_, found := c.tree.Get(name)
+		return found
+	}
 	for _, link := range slices.Sorted(maps.Keys(c.links)) {
-		if _, found := c.tree.Get(path.Join(c.to, c.links[link])); !found {
-			c.tree.Remove(path.Join(c.to, link))
+		name, target := path.Join(c.to, link), c.links[link]
+		switch {
+		case !exists(path.Join(c.to, target)):
+			c.tree.Remove(name)
 			c.leftOut.add(linkToLeftOut, file{relative: link})
+		case !exists(c.tree.Resolve(name)):
+			c.linkDirectly(link, target)
 		}
 	}
+}
+
+// linkDirectly makes a relative link between two paths of the copied directory.
+func (c *copier) linkDirectly(link, target string) {
+	text, _ := filepath.Rel(path.Dir(link), target) // Both paths are relative to the root.
+	c.tree.PutLink(path.Join(c.to, link), text)
 }
 
 // relativeWithin returns the path of name under dir, if it is there.

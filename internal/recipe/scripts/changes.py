@@ -10,7 +10,7 @@ import os
 import shutil
 import stat
 import sys
-from typing import Dict, List, Set
+from typing import Dict
 
 NOT_THE_IMAGE = {"/dev", "/etc/hosts", "/etc/ld.so.cache", "/etc/resolv.conf", "/out", "/proc", "/recipe", "/sys"}
 TEMPORARY = ["/tmp", "/var/tmp"]
@@ -54,16 +54,6 @@ def export_file(name: str) -> None:
                 os.removexattr(name, attribute, follow_symlinks=False)
 
 
-def parents_of(names: List[str]) -> Set[str]:
-    parents: Set[str] = set()
-    for name in names:
-        parent = os.path.dirname(name)
-        while parent != "/" and parent not in parents:
-            parents.add(parent)
-            parent = os.path.dirname(parent)
-    return parents
-
-
 def encode(name: str) -> str:
     return base64.b64encode(os.fsencode(name)).decode()
 
@@ -86,12 +76,6 @@ def export(before: Snapshot, after: Snapshot, report: str) -> None:
 
     directories = {"/", *(name for name, info in after.items() if stat.S_ISDIR(info.st_mode))}
     removed = [name for name in sorted(before) if name not in after and os.path.dirname(name) in directories]
-    # The layer lets every user through the directories that lead to its files.
-    for parent in parents_of(changed + removed).difference(changed):
-        mode = stat.S_IMODE(after[parent].st_mode)
-        if mode != mode | 0o111:
-            os.chmod(parent, mode | 0o111)
-
     entries = [
         {"path": encode(name), "mode": stat.S_IMODE(info.st_mode), "uid": info.st_uid, "gid": info.st_gid}
         for name, info in ((name, after[name]) for name in changed)
