@@ -34,7 +34,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - run: go build -trimpath -o stackbuild ./cmd/stackbuild
+      - run: go build -trimpath -buildvcs=false -o stackbuild ./cmd/stackbuild
       - uses: actions/upload-artifact@v6
         with:
           name: stackbuild

@@ -17,7 +17,7 @@ default:
 compile:
   stage: compile
   script:
-    - go build -trimpath -o stackbuild ./cmd/stackbuild
+    - go build -trimpath -buildvcs=false -o stackbuild ./cmd/stackbuild
   artifacts:
     paths: [stackbuild]
 

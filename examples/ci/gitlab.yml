@@ -11,7 +11,7 @@ default:
   image: golang:1.26
   before_script:
     - apt-get update -qq && apt-get install -qqy python3-pip
-    - go build -trimpath -o stackbuild ./cmd/stackbuild
+    - go build -trimpath -buildvcs=false -o stackbuild ./cmd/stackbuild
 
 plan:
   stage: build
