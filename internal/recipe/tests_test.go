@@ -67,6 +67,7 @@ func (h testHost) run(t *testing.T, script, content string) (output string, pass
 	command := exec.CommandContext(t.Context(), h.python, "run_tests.py", "launches.json", "passed.json")
 	command.Dir = directory
 	command.Env = []string{"PATH=" + filepath.Dir(h.python) + ":/usr/bin:/bin", "TMPDIR=" + t.TempDir()}
+	command.Env = append(command.Env, h.imageEnv...)
 	text, err := command.CombinedOutput()
 	report, _ := os.ReadFile(filepath.Join(directory, "passed.json"))
 	passed = bytes.Contains(report, []byte(`"name": "mine"`))
@@ -141,6 +142,12 @@ if __name__ == "__main__":
 	})
 }
 
+func TestTestsRunWithASafePath(t *testing.T) {
+	host := newTestHost(t)
+	host.imageEnv = []string{"PYTHONSAFEPATH=1"}
+	host.expect(t, "train.py", []scriptCase{{"main", "import json\nprint('trained')", true, "trained"}})
+}
+
 func unittestFile(body, end string) string {
 	return "import unittest\nclass Checks(unittest.TestCase):\n  " + body + "\n" + end
 }
@@ -168,6 +175,8 @@ func TestASuiteIsRunOrRefused(t *testing.T) {
 		{"class", "class TestX:\n  def test_x(self): assert False", false, "never calls TestX"},
 		{"main is never called", "def test_x(): assert False\ndef main(): test_x()", false, "never calls test_x"},
 		{"imports pytest", "import pytest\ndef test_x(): pass", false, "needs pytest, which is not in the image"},
+		{"imported", "open('suites.py', 'w').write('def test_x(): assert False')\nimport sys\nsys.path.append('.')\nfrom suites import *",
+			false, "never calls test_x"},
 		{"early exit", "raise SystemExit(0)\ndef test_x(): assert False", false, "no test ran"},
 		{"only definitions", "LIMIT = 1\ndef check(): assert False", false, "nothing ran"},
 	})
@@ -190,6 +199,7 @@ def test_x(n, two, tmp_path): assert n <= two
 class TestY:
     def test_y(self): pass`, true, "3 passed"},
 		{"inherited", "class Base:\n  def test_x(self): assert False\nclass TestX(Base): pass\nprint('loaded')", false, "1 failed"},
+		{"named and not called", "import pytest\ndef test_x(): assert False\nSLOW = [test_x]", false, "1 failed"},
 		{"fixture named like a test", "import pytest\n@pytest.fixture\ndef test_data(): return 1\ndef test_x(test_data): pass", true, "1 passed"},
 		{"after its own unittest.main", unittestFile("def test_a(self): pass", "def test_b(): pass\nunittest.main()"), true, "1 passed"},
 		{"beside unittest", unittestFile("def test_a(self): self.fail()", "def test_b(): pass"), false, "1 failed, 1 passed"},

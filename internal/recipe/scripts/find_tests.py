@@ -83,7 +83,9 @@ class Script:
 
     def uncalled_tests(self) -> Dict[str, List[Function]]:
         """Maps each test function or class that the script's own code never names to the functions that it holds."""
-        reachable = self.reachable_names()
+        # A file for pytest may name a test without calling it. Whether it did call one is recorded as it runs.
+        is_for_pytest = self.imports_pytest() and not self.has_main_guard()
+        reachable = set() if is_for_pytest else self.reachable_names()
         tests = {}
         for name, definition in self.definitions.items():
             functions = test_functions(definition)

@@ -14,6 +14,8 @@ import unittest
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Set
 
+# The image may set PYTHONSAFEPATH, with which Python does not look beside this file.
+sys.path.insert(0, str(Path(__file__).parent))
 import suite_outcomes
 from find_tests import Function, Script
 
@@ -98,7 +100,9 @@ def new_main_module(path: Path) -> types.ModuleType:
     module.__loader__ = importlib.machinery.SourceFileLoader("__main__", str(path))
     vars(module).update({"__builtins__": sys.modules["builtins"], ENTERED: set()})
     sys.modules["__main__"] = module
-    sys.path[0] = str(path.parent)
+    sys.path[:] = [entry for entry in sys.path if entry != str(Path(__file__).parent)]
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, str(path.parent))
     return module
 
 
@@ -150,26 +154,34 @@ class ScriptRun:
         """Names the test functions and classes that exist now and have not run."""
         if self.pytest.statuses:
             return []
-        # Otherwise an imported name is there for the script's own use.
-        takes_imported = self.script.only_declares() and not self.script.definitions
+        # In any other script, an imported name is there for the script's own use.
+        takes_imported = not self.script.definitions and not self.script.has_main_guard()
         reachable = self.script.reachable_names()
         names = []
         for name, value in self.namespace.items():
             if name in self.namespace[ENTERED]:
                 continue
             if is_test_case(value):
-                is_own = value.__module__ == "__main__"
+                is_wanted = value.__module__ == "__main__" or (takes_imported and name not in reachable)
                 has_tests = bool(unittest.defaultTestLoader.getTestCaseNames(value))
-                is_test = has_tests and (is_own or takes_imported) and not self.unittest.results
+                is_test = has_tests and is_wanted and not self.unittest.results
             elif name in self.script.definitions and is_pytest_class(name, value):
                 is_test = name not in reachable
             elif takes_imported:
-                is_test = name.startswith("test_") and inspect.isfunction(value)
+                is_test = name not in reachable and self.is_imported_test(name, value)
             else:
                 is_test = name in self.uncalled
             if is_test:
                 names.append(name)
         return names
+
+    def is_imported_test(self, name: str, value: Any) -> bool:
+        if is_pytest_class(name, value):
+            return True
+        if not name.startswith("test_") or not inspect.isfunction(value):
+            return False
+        # A script that does something itself may have taken a helper such as test_model(model) with `import *`.
+        return self.script.only_declares() or not inspect.signature(value).parameters
 
     def run_with_runner(self, names: List[str]) -> None:
         plain = [name for name in names if not is_test_case(self.namespace[name])]

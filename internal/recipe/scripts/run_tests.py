@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, Iterator, List
 
+# The image may set PYTHONSAFEPATH, with which Python does not look beside this file.
+sys.path.insert(0, str(Path(__file__).parent))
 import stack_dumps
 import suite_outcomes
 
