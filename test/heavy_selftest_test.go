@@ -53,7 +53,6 @@ func TestHeavyCUDATensorFlow(t *testing.T) {
 		framework = "tensorflow==2.21.0"
 		python    = "3.12"
 		nccl      = "none"
-		packages  = ["numpy<2.6"] # TensorFlow 2.21 does not import with a later one.
 		test "keras" { script = "tests/keras3_fit.py" }
 	}`)
 	m.build(t, "tf.hcl")

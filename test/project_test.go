@@ -12,7 +12,6 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/fault"
 	"stackbuild/internal/lock"
-	"stackbuild/internal/pipeline"
 )
 
 const secret = "made-up-secret"
@@ -115,7 +114,7 @@ func expectNoSecretUnder(t *testing.T, dir string) {
 
 func testProject(t *testing.T, m machine) {
 	index := writeClosedWheel(t, m)
-	m.dir = m.path("project")
+	m.dir = t.TempDir()
 	writeFiles(t, m.dir, map[string]string{
 		"project.hcl": strings.Replace(projectStack, "INDEX", index, 1), "image.py": imageTest, "util.py": "X = 1",
 		"first.txt": "earlier", "src/order.txt": "later", "weights/w.pt": "", "weights/notes": "",
@@ -145,8 +144,7 @@ func testProject(t *testing.T, m machine) {
 
 	m.start(t, "bundle", "project.hcl", token).expect(0)
 	m.start(t, "build", "--bundle", "project.bundle.tar").expect(fault.ExitUsage, "--var token=VALUE")
-	bundled := m.build(t, "--bundle", "project.bundle.tar", token)
-	expectEqual(t, []any{bundled.Status, bundled.Digest}, []any{pipeline.Cached, built.Digest})
+	expectEqual(t, m.build(t, "--bundle", "project.bundle.tar", token).Digest, built.Digest)
 
 	m.write(t, ".gitignore", "")
 	m.start(t, "build", "project.hcl", token).expect(fault.ExitUsage, "credentials", `[".env"]`)

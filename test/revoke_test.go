@@ -214,7 +214,7 @@ func TestAnImageCannotWaiveItsOwnErrors(t *testing.T) {
 	s.pinAs(t, waived, "waived").expect(fault.ExitNo, "libabsent.so.1")
 	// Accepting a waiver does not make one.
 	s.audit(t, []string{"missing-library"}, "oci:images:broken", accept, "missing-library")
-	s.start(t, "audit", waived, accept, "missing-librarz").expect(fault.ExitUsage, `Did you mean "missing-library"`)
+	s.start(t, "audit", waived, accept, "missing-librarx").expect(fault.ExitUsage, `Did you mean "missing-library"`)
 
 	s.audit(t, nil, waived, accept, "missing-library")
 	s.check(t, 0, waived, "--site", "topaz.hcl", accept, "missing-library")

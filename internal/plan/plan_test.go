@@ -340,6 +340,12 @@ func TestAFixNamesTheRequirementsFile(t *testing.T) {
 	}
 }
 
+func TestRecentTensorFlowGetsANumPyThatItCanImport(t *testing.T) {
+	if cell := planned(t, `framework = "tensorflow-cpu==2.21.0"`, Known{}); !slices.Contains(cell.Build.Caps, "numpy<2.6") {
+		t.Errorf("the caps are %v", cell.Build.Caps)
+	}
+}
+
 func TestNCCLWithACPUWheelIsNotOK(t *testing.T) {
 	if cell := planned(t, `framework = "mxnet==2.0.0b1"; nccl = "2.14"`, Known{}); !cell.says(abi.Warning, "nccl-cuda", "no NCCL") {
 		t.Errorf("the findings are %v", cell.Findings)

@@ -70,6 +70,10 @@ var versionCaps = []versionCap{
 	{abi.MXNet, "1.6", "99", "numpy", "<1.24", "reads np.bool, which numpy 1.24 removed", "https://github.com/apache/mxnet/pull/21223"},
 	{abi.TensorFlow, "0", "2.7", "numpy", "<1.24", "reads np.object, which numpy 1.24 removed", "https://numpy.org/doc/stable/release/1.24.0-notes.html"},
 	{abi.TensorFlow, "2.7", "2.18", "numpy", "<2", "was compiled against numpy 1", "https://github.com/tensorflow/tensorflow/releases/tag/v2.18.0"},
+	{
+		abi.TensorFlow, "2.20", "2.23", "numpy", "<2.6", "sets an attribute on np.issubdtype, which numpy 2.6 does not allow",
+		"https://github.com/tensorflow/tensorflow/blob/v2.21.0/tensorflow/python/ops/numpy_ops/np_dtypes.py",
+	},
 	{abi.PyTorch, "0", "2.3", "numpy", "<2", "was compiled against numpy 1", "https://github.com/pytorch/pytorch/issues/132179"},
 	{abi.TensorFlow, "0", "2.11.1", "protobuf", "<3.21", "has generated code that protobuf 4 rejects", "https://github.com/tensorflow/tensorflow/issues/56266"},
 	{abi.TensorFlow, "2.16", "2.18", "keras", "<3.16", "needs numpy 1, with which Keras 3.16 cannot save a model", numpyCopySource},
@@ -93,7 +97,8 @@ func Caps(framework abi.Framework) (requirements []string) {
 // The rules on packages that break older frameworks.
 var (
 	NumPyCap = capRule("numpy", "https://github.com/apache/mxnet/pull/21223",
-		"MXNet from 1.6 and TensorFlow before 2.7 need numpy below 1.24. TensorFlow before 2.18 and PyTorch before 2.3 need it below 2.")
+		"MXNet from 1.6 and TensorFlow before 2.7 need numpy below 1.24. TensorFlow before 2.18 and PyTorch before 2.3 need it below 2. "+
+			"TensorFlow 2.20 to 2.22 need it below 2.6.")
 	ProtobufCap = capRule("protobuf", "https://github.com/tensorflow/tensorflow/issues/56266",
 		"TensorFlow up to 2.11.0 fails at import with protobuf 4, and its older wheels do not say so.")
 	KerasCap = capRule("keras", numpyCopySource,

@@ -138,7 +138,8 @@ func (c *copier) copyEntry(ctx context.Context, f file, rules gitRules, reason R
 		return false, err
 	}
 	isLink := f.mode == fs.ModeSymlink
-	if reason != kept && !((f.mode.IsDir() || isLink) && c.filter.mayKeepUnder(f.relative, reason)) {
+	mayHoldFiles := f.mode.IsDir() || isLink
+	if reason != kept && (!mayHoldFiles || !c.filter.mayKeepUnder(f.relative, reason)) {
 		c.leftOut.add(reason, f)
 		return false, nil
 	}

@@ -19,20 +19,20 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 	if err != nil {
 		return false, err
 	}
-	target, resolveErr := filepath.EvalSymlinks(link.host)
+	target, exists := targetOf(link.host)
 	inside, isInside := relativeWithin(c.root, target)
-	if reason != kept && (resolveErr != nil || isInside) {
+	if reason != kept && (!exists || isInside) {
 		c.leftOut.add(reason, link)
 		return false, nil
 	}
-	if resolveErr == nil && !isInside {
+	if exists && !isInside {
 		return c.copyLinkTarget(ctx, link, target, reason)
 	}
 
 	name := path.Join(c.to, link.relative)
 	asWritten := path.Join(path.Dir(link.relative), text)
 	staysInside := !path.IsAbs(text) && filepath.IsLocal(asWritten)
-	if resolveErr != nil && !staysInside {
+	if !exists && !staysInside {
 		return false, fmt.Errorf("the link %s leads to %s, which does not exist; add it to exclude, "+
 			"and if the image needs such a link, make it in a run block with `ln -s`", link.relative, text)
 	}
@@ -40,7 +40,7 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 		return false, err
 	}
 	c.files++
-	if resolveErr != nil {
+	if !exists {
 		// A run block or another copy may supply its target.
 		return true, nil
 	}
@@ -49,6 +49,12 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 	}
 	c.links[link.relative] = inside
 	return true, nil
+}
+
+// targetOf returns the real path that a link leads to, or false if it leads nowhere.
+func targetOf(link string) (string, bool) {
+	target, err := filepath.EvalSymlinks(link)
+	return target, err == nil
 }
 
 // copyLinkTarget copies what lies outside the copied directory. Outside the project too, the stack must ask for it.

@@ -48,7 +48,7 @@ def clean_up(files: changes.Snapshot) -> None:
     for name, info in sorted(files.items()):
         for target in paths_named_by(name, info):
             print(f"error: {name} points to {target}, which the image does not keep", flush=True)
-            sys.exit("hint: /tmp, /var/tmp and the home directory are thrown away; use a directory such as /opt/project")
+            sys.exit("hint: /tmp, /var/tmp and ~ are thrown away; use a directory such as /opt/project")
     for directory in filter(os.path.isdir, changes.TEMPORARY):
         for entry in os.scandir(directory):
             print(f"not kept in the image: {entry.path}")
