@@ -11,8 +11,10 @@ var (
 	// A shell sets these for every program that it starts, and nobody writes them in a script.
 	shellsOwn = regexp.MustCompile(`^\s*(SHLVL=\d+|_=\S+)\s*$|^BASH_FUNC_\S+=\(\)`)
 	// mentionsAudited finds an audited variable that is set anywhere in a line.
-	mentionsAudited = regexp.MustCompile(`(?:^|[^\w$])(` + strings.Join(auditedVariables, "|") + `)["']?\s*\+?=|` +
+	mentionsAudited = regexp.MustCompile(`(?:^|[^\w$])(` + strings.Join(auditedVariables, "|") + `)["']?\s*[+:]?=|` +
 		`\b(?:unset|setenv)\s+(` + strings.Join(auditedVariables, "|") + `)\b`)
+	// continuesAsScript finds, after an assignment, a command that may set anything, arithmetic, or a backslash that joins the next line.
+	continuesAsScript = regexp.MustCompile(`[;&|]\s*(\.|source|eval|module|ml|conda|spack|cd|unset|export|declare)\s|\$\(\(|\\$`)
 )
 
 // looksPrinted reports whether lines are env's output, or a part of it that means the same to a shell in all that is audited.
@@ -24,7 +26,7 @@ func looksPrinted(lines []line) bool {
 		match := printedVariable.FindStringSubmatch(strings.TrimSpace(l.text))
 		switch {
 		case strings.TrimSpace(l.text) == "":
-		case match == nil, mentionsAudited.MatchString(match[2]):
+		case match == nil, mentionsAudited.MatchString(match[2]), continuesAsScript.MatchString(match[2]):
 			return false
 		case isAudited(match[1]) && strings.ContainsAny(match[2], " \t$`'\"“”‘’\\;&|<>()~"):
 			return false

@@ -16,6 +16,8 @@ var (
 
 	// harmlessCommands change no variable.
 	harmlessCommands = []string{":", "echo", "set", "true", "ulimit", "umask"}
+	// assigningCommands are the other commands that are followed.
+	assigningCommands = []string{"declare", "export", "readonly", "typeset", "unset"}
 	// loaderTokens are expanded by the dynamic loader.
 	loaderTokens = []string{"ORIGIN", "LIB", "PLATFORM"}
 )
@@ -26,6 +28,8 @@ type script struct {
 	lines []line
 	// expanded counts the bytes that variables have been expanded to, which could otherwise double with each line.
 	expanded int
+	// restricted are the variables with an attribute, such as read-only, that changes what a later assignment does.
+	restricted map[string]bool
 }
 
 func (s settings) readScript(lines []line) error {
@@ -37,7 +41,7 @@ func (s settings) readScript(lines []line) error {
 		}
 		text.WriteString(l.text + "\n")
 	}
-	reader := &script{settings: s, lines: lines}
+	reader := &script{settings: s, lines: lines, restricted: map[string]bool{}}
 	parsed, err := syntax.NewParser().Parse(strings.NewReader(text.String()), "")
 	if err != nil {
 		var position syntax.Pos
@@ -69,7 +73,7 @@ func (s *script) cannotFollow(node syntax.Node) error {
 }
 
 func (s *script) apply(statement *syntax.Stmt) error {
-	if statement.Background || statement.Negated {
+	if statement.Background || statement.Negated || contains(statement, assignsInPassing) {
 		return s.cannotFollow(statement)
 	}
 	switch command := statement.Cmd.(type) {
@@ -78,10 +82,13 @@ func (s *script) apply(statement *syntax.Stmt) error {
 	case *syntax.CallExpr:
 		return s.call(command)
 	case *syntax.FuncDecl:
-		// Calling it would be refused.
-		return nil
+		// Calling it would be refused, unless it takes the name of a command that is followed.
+		if command.Name != nil && !slices.Contains(harmlessCommands, command.Name.Value) &&
+			!slices.Contains(assigningCommands, command.Name.Value) {
+			return nil
+		}
 	case *syntax.BinaryCmd:
-		if command.Op != syntax.AndStmt {
+		if command.Op != syntax.AndStmt || contains(command.X, mayFail) {
 			break
 		}
 		if err := s.apply(command.X); err != nil {
@@ -95,12 +102,17 @@ func (s *script) apply(statement *syntax.Stmt) error {
 func (s *script) call(call *syntax.CallExpr) error {
 	if len(call.Args) == 0 {
 		for _, assignment := range call.Assigns {
-			s.assign(assignment)
+			if err := s.assign(assignment, s.evaluate(assignment)); err != nil {
+				return err
+			}
 		}
 		return nil
 	}
 	command := call.Args[0].Lit()
 	if len(call.Assigns) > 0 || command != "unset" && !slices.Contains(harmlessCommands, command) {
+		return s.cannotFollow(call)
+	}
+	if command == "set" && !setsOnlyHarmlessOptions(call.Args[1:]) {
 		return s.cannotFollow(call)
 	}
 	if command != "unset" {
@@ -110,7 +122,7 @@ func (s *script) call(call *syntax.CallExpr) error {
 		if word.Lit() == "-v" {
 			continue
 		}
-		if !syntax.ValidName(word.Lit()) {
+		if !syntax.ValidName(word.Lit()) || s.restricted[word.Lit()] {
 			return s.cannotFollow(call)
 		}
 		s.own[word.Lit()] = setting{line: s.lineAt(word.Pos()).number}
@@ -118,22 +130,51 @@ func (s *script) call(call *syntax.CallExpr) error {
 	return nil
 }
 
+var decimal = regexp.MustCompile(`^(0|-?[1-9]\d{0,17})$`)
+
 func (s *script) declare(declaration *syntax.DeclClause) error {
-	// Other options change the value, or take it out of the environment.
-	isPlain := true
+	command := declaration.Variant.Value
+	options := ""
+	// A shell expands all of a command's words before it assigns any.
+	values := map[*syntax.Assign]setting{}
 	for _, argument := range declaration.Args {
-		if argument.Name == nil {
-			option := argument.Value.Lit()
-			if !strings.HasPrefix(option, "-") {
-				return s.cannotFollow(declaration)
-			}
-			isPlain = isPlain && strings.Trim(option, "-xrgi") == ""
+		if argument.Name != nil {
+			values[argument] = s.evaluate(argument)
 			continue
 		}
-		if !isPlain {
-			s.own[argument.Name.Value] = setting{line: s.lineAt(argument.Pos()).number, unknown: "is declared with an option that is not followed"}
-		} else if !argument.Naked {
-			s.assign(argument)
+		option, isOption := strings.CutPrefix(argument.Value.Lit(), "-")
+		if !isOption || len(values) > 0 {
+			return s.cannotFollow(declaration)
+		}
+		options += strings.TrimPrefix(option, "-")
+	}
+	// Other options change the value, or take it out of the environment.
+	isPlain := options == ""
+	if command == "declare" || command == "typeset" {
+		isPlain = strings.Trim(options, "xrgi") == ""
+	}
+	isReference := command != "export" && strings.Contains(options, "n")
+	if isReference || !slices.Contains(assigningCommands, command) {
+		return s.cannotFollow(declaration)
+	}
+
+	for _, argument := range declaration.Args {
+		if argument.Name == nil {
+			continue
+		}
+		value := values[argument]
+		if !isPlain || strings.Contains(options, "i") && (argument.Append || !decimal.MatchString(value.value)) {
+			value.unknown = "is declared with an option that is not followed"
+		} else if hasUnquotedBrace(argument.Value) {
+			value.unknown = "has braces that the shell may expand"
+		}
+		if !argument.Naked || !isPlain {
+			if err := s.assign(argument, value); err != nil {
+				return err
+			}
+		}
+		if command == "readonly" || !isPlain || strings.ContainsAny(options, "ri") {
+			s.restricted[argument.Name.Value] = true
 		}
 	}
 	// A word after a space, as in export PATH=/my project, would be taken for another variable.
@@ -146,13 +187,21 @@ func (s *script) declare(declaration *syntax.DeclClause) error {
 	return nil
 }
 
-func (s *script) assign(assignment *syntax.Assign) {
-	name := assignment.Name.Value
+// evaluate returns the right side of an assignment.
+func (s *script) evaluate(assignment *syntax.Assign) setting {
 	result := setting{line: s.lineAt(assignment.Pos()).number}
 	if assignment.Array != nil || assignment.Index != nil {
 		result.unknown = "is an array"
 	} else if assignment.Value != nil {
-		result.value, result.unknown = s.expand(name, assignment.Value)
+		result.value, result.unknown = s.expand(assignment.Name.Value, assignment.Value)
+	}
+	return result
+}
+
+func (s *script) assign(assignment *syntax.Assign, result setting) error {
+	name := assignment.Name.Value
+	if s.restricted[name] {
+		return s.errorAt(result.line, "%s is set after it was declared read-only or with another option; %s", name, useRealValues)
 	}
 	if assignment.Append {
 		earlier := s.valueFor(name, name)
@@ -162,6 +211,7 @@ func (s *script) assign(assignment *syntax.Assign) {
 		}
 	}
 	s.own[name] = result
+	return nil
 }
 
 // valueFor returns what a variable stands for in the value of another. An audited one that extends itself extends the target's.
@@ -221,18 +271,6 @@ func (s *script) expand(assigned string, word *syntax.Word) (value, unknown stri
 		return "", "cannot be expanded: " + err.Error()
 	}
 	return value, ""
-}
-
-// isSimpleExpansion accepts $NAME, ${NAME:+TEXT} and ${NAME:-TEXT}, where the result does not turn on the target's own value.
-func isSimpleExpansion(use *syntax.ParamExp, value string) bool {
-	if use.Excl || use.Length || use.Index != nil || use.Slice != nil || use.Repl != nil {
-		return false
-	}
-	if use.Exp == nil || use.Exp.Op == syntax.AlternateUnsetOrNull {
-		return true
-	}
-	isDefault := use.Exp.Op == syntax.DefaultUnsetOrNull || use.Exp.Op == syntax.DefaultUnset
-	return isDefault && (use.Exp.Word == nil || value != inherited)
 }
 
 // unquotedToken splits unquoted text into a tilde that starts an entry of a path list, an escaped character, or any other.

@@ -61,6 +61,8 @@ func TestAScriptIsReadAsBashRunsIt(t *testing.T) {
 		"HOME=/h\nLD_LIBRARY_PATH=~/lib:~/more:/a~b:\\~",
 		"LD_LIBRARY_PATH=/a\nLD_LIBRARY_PATH+=:/b\nLD_LIBRARY_PATH=/c:$LD_LIBRARY_PATH",
 		"export LD_LIBRARY_PATH=/a${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}",
+		"A=/old\nexport A=/new LD_LIBRARY_PATH=$A",
+		"set -euo pipefail\ndeclare -ix N=4\nexport LD_LIBRARY_PATH=/$N",
 		"LD_LIBRARY_PATH=/a\nunset LD_LIBRARY_PATH",
 		"NOTE='one\nLD_LIBRARY_PATH=/b'\nf() { LD_LIBRARY_PATH=/c; }\nCUDA=\nLD_LIBRARY_PATH=${CUDA:-/cuda}/lib",
 	} {
@@ -97,6 +99,9 @@ func TestWhatCannotBeReadForSureNamesItsLine(t *testing.T) {
 		"A=1\nLD_LIBRARY_PATH=/a python train.py\n":       "job.env:2:",
 		"A=1\nexport PATH=/my project\n":                  "job.env:2:",
 		"A=1\nexport PATH=\"/a\n":                         "job.env:2:",
+		"A=1\nset LD_LIBRARY_PATH=/x\n":                   "job.env:2:",
+		"A=1\nB=${LD_PRELOAD:=/x.so}\n":                   "job.env:2:",
+		"A=1\nB=1; . ./more.sh\n":                         "job.env:2:",
 		"A=1\nsetenv PATH /a\n":                           "job.env:2:",
 		"PATH=/a\nexport -n PATH\n":                       "job.env:2: PATH is declared",
 		"0: PATH=/a\n1: PATH=/b\n":                        "job.env:2: PATH differs between the ranks 0 and 1",
