@@ -290,3 +290,44 @@ func TestAKilledPinLeavesTheOldPinsWhole(t *testing.T) {
 	s.pinRelease(t, "1.22.99", "--install", "sw")
 	s.pin(t, "--verify").expect(0)
 }
+
+func TestAPinnedFileOutlivesTheNextBuild(t *testing.T) {
+	if testing.Short() {
+		t.Skip("installs mksquashfs")
+	}
+	for _, text := range []string{"oci-archive:out/a.tar:base", "docker-archive:out/a.tar:base:1", "sif:out/a.sif", "squashfs:out/a.sqsh"} {
+		t.Run(text, func(t *testing.T) {
+			s := newStaff(t)
+			target := must(image.ParseTarget(text))
+			build := func(numpy string) {
+				s.release(t, "base", numpy)
+				if target.IsFlat() {
+					s.pack(t, s.open(t, "base"), target)
+					return
+				}
+				archive := image.Reference{Form: target.Form, Location: s.path(target.Location), Tag: target.Tag}
+				check(t, os.MkdirAll(s.path("out"), 0o755))
+				check(t, s.open(t, "base").Publish(t.Context(), archive))
+			}
+			build("1.22.0")
+			s.pinAs(t, text, "base", "--strict").expect(0)
+			kept := target.Location + ".pin-" + s.history("base")[0].Encoded()
+			build("1.22.1")
+			s.pin(t, "--verify").expect(0, "base: ok")
+			if target.IsFlat() {
+				s.pin(t).expect(0, kept)
+			}
+			s.pinAs(t, text, "base").expect(0, "base: pinned")
+			s.pin(t, "--rollback", "base").expect(0, "rolled back")
+			s.pinAs(t, text, "base", "--keep", "0").expect(0, kept+" any more")
+
+			// A directory is in the way of the second name.
+			build("1.22.2")
+			opened := must(image.Open(t.Context(), image.Reference{Form: target.Form, Location: s.path(target.Location)}, ""))
+			opened.Close()
+			check(t, os.Mkdir(s.path(target.KeptFile(opened.Descriptor.Digest).Location), 0o755))
+			s.pinAs(t, text, "base", "--strict").expect(fault.ExitEnvironment, "cannot be kept")
+			s.pinAs(t, text, "base").expect(0, "base: pinned", "cannot be kept")
+		})
+	}
+}

@@ -268,3 +268,18 @@ func TestAStackOnARevokedBaseIsRefused(t *testing.T) {
 	check(t, os.Remove(s.path("pins.json")))
 	s.start(t, "build", "--locked", "--offline", "mine.hcl").expect(fault.ExitNo, "there is no pins file", "may have been revoked")
 }
+
+func TestRevokingAFileReachesWhatIsBuiltOnItsSource(t *testing.T) {
+	if testing.Short() {
+		t.Skip("installs mksquashfs")
+	}
+	s := newStaff(t)
+	s.release(t, "base", "1.22.0")
+	s.extend(t, "base", "case", nil)
+	s.extend(t, "case", "child", nil)
+	s.pack(t, s.open(t, "case"), image.Reference{Form: image.SIF, Location: "case.sif"})
+	s.pinAs(t, "case.sif", "case").expect(0)
+	s.pin(t, "--revoke", "case", "--reason", "a flaw").expect(0)
+	s.pinAs(t, "oci:images:child", "child").expect(fault.ExitNo, "a flaw")
+	s.pinAs(t, "oci:images:base", "base").expect(0)
+}

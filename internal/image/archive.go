@@ -57,9 +57,16 @@ func loadArchive(ctx context.Context, content *io.SectionReader, reference Refer
 		return nil, err
 	}
 	isOCI, isDocker := archive.member(ocispec.ImageIndexFile) != nil, archive.member(dockerListFile) != nil
-	switch {
-	case wanted != "" && archive.blob(wanted) != nil:
+	if wanted != "" && archive.blob(wanted) != nil {
 		return loadWanted(ctx, archive, wanted, archive.blob(wanted).Size())
+	}
+	if wanted != "" && isDocker {
+		found := archive.findSaved(ctx, wanted)
+		if found != nil {
+			return found, nil
+		}
+	}
+	switch {
 	case isDocker && (!isOCI || reference.Form == DockerArchive):
 		return archive.loadDocker(ctx, reference)
 	case !isOCI:

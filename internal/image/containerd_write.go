@@ -142,7 +142,10 @@ func (c *containerdImages) describe(ctx context.Context, staged digest.Digest) (
 	if errdefs.IsNotFound(err) {
 		err = fmt.Errorf("in the namespace %s, %w", c.namespace, notStaged(staged))
 	}
-	return ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: staged, Size: info.Size}, err
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	return withOwnMediaType(ctx, c.contentStore, ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: staged, Size: info.Size})
 }
 
 func (c *containerdImages) Check(ctx context.Context, staged digest.Digest) error {

@@ -61,6 +61,25 @@ func (t *tarFile) loadDocker(ctx context.Context, wanted Reference) (*Image, err
 	return t.assemble(ctx, config, named[0].Layers)
 }
 
+// findSaved returns the image whose made-up manifest has a digest, whatever its tags are by now, or nil.
+func (t *tarFile) findSaved(ctx context.Context, wanted digest.Digest) *Image {
+	var saved []savedImage
+	if decodeJSON(t.member(dockerListFile), "", &saved) != nil {
+		return nil
+	}
+	for _, entry := range saved {
+		config, err := t.describeConfig(entry.Config)
+		if err != nil {
+			continue
+		}
+		found, err := t.assemble(ctx, config, entry.Layers)
+		if err == nil && found.Descriptor.Digest == wanted {
+			return found
+		}
+	}
+	return nil
+}
+
 var digestInName = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{64})(?:\.json)?$`)
 
 func (t *tarFile) describeConfig(name string) (config ocispec.Descriptor, err error) {

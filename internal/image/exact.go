@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strings"
@@ -21,6 +22,19 @@ func OpenExactly(ctx context.Context, reference Reference, wanted digest.Digest,
 	if reference.Form == Registry {
 		reference.Location = reference.Repository() + "@" + wanted.String()
 	}
+	opened, err := openOnly(ctx, reference, wanted, scratch)
+	if err == nil || !reference.Form.IsFile() {
+		return opened, err
+	}
+	kept := reference.KeptFile(wanted)
+	if kept == reference || !exists(kept.Location) {
+		return nil, err
+	}
+	return openOnly(ctx, kept, wanted, scratch)
+}
+
+// openOnly is an error unless the place itself holds the wanted image.
+func openOnly(ctx context.Context, reference Reference, wanted digest.Digest, scratch string) (*Image, error) {
 	opened, err := openChecked(ctx, reference, wanted, scratch)
 	if err == nil && opened.Descriptor.Digest != wanted {
 		opened.Close()
@@ -37,7 +51,7 @@ func (i *Image) ExactReference() Reference {
 		exact.Location = exact.Repository() + "@" + named
 	case exact.Form == Containerd:
 		exact.Location = named
-	case isLocal && local.Has(i.Descriptor):
+	case isLocal && (local.Has(i.Descriptor) || exact.Form.IsFile()):
 		exact.Tag = named
 	}
 	return exact
@@ -71,6 +85,16 @@ func loadWanted(ctx context.Context, from source, wanted digest.Digest, size int
 		opened.Descriptor.MediaType = opened.Manifest.MediaType
 	}
 	return opened, err
+}
+
+// withOwnMediaType corrects the descriptor of a manifest that is known only by its digest, and may be in Docker's format.
+func withOwnMediaType(ctx context.Context, from source, descriptor ocispec.Descriptor) (ocispec.Descriptor, error) {
+	var manifest ocispec.Manifest
+	if err := readJSON(ctx, from, descriptor, &manifest); err != nil {
+		return descriptor, notIntact(descriptor.Digest, err)
+	}
+	descriptor.MediaType = cmp.Or(manifest.MediaType, descriptor.MediaType)
+	return descriptor, nil
 }
 
 func openWantedInFolder(ctx context.Context, reference Reference, wanted digest.Digest) (*Image, error) {

@@ -95,6 +95,9 @@ func (i *Image) flatLabels() map[string]string {
 	}
 	maps.Copy(labels, i.Config.Config.Labels)
 	labels[SourceDigestLabel] = i.Descriptor.Digest.String()
+	// Lists of strings always have an encoding.
+	lineage, _ := json.Marshal(i.Lineage())
+	labels[LineageLabel] = string(lineage)
 	return labels
 }
 

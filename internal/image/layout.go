@@ -1,6 +1,7 @@
 package image
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -23,16 +24,25 @@ import (
 	"stackbuild/internal/fault"
 )
 
-func readIndex(dir string) (index ocispec.Index, err error) {
+func readIndex(dir string) (ocispec.Index, error) {
+	index, _, err := readIndexAndBytes(dir)
+	return index, err
+}
+
+func readIndexAndBytes(dir string) (index ocispec.Index, data []byte, err error) {
 	file, _, err := openRegular(filepath.Join(dir, ocispec.ImageIndexFile))
 	if err != nil {
-		return index, err
+		return index, nil, err
 	}
 	defer file.Close()
-	if decodeJSON(file, "", &index) != nil || index.SchemaVersion != 2 {
-		return index, errors.New("its index.json is not an OCI index")
+	data, err = io.ReadAll(io.LimitReader(file, maxJSONBytes+1))
+	if err != nil {
+		return index, nil, err
 	}
-	return index, nil
+	if len(data) > maxJSONBytes || decodeJSON(bytes.NewReader(data), "", &index) != nil || index.SchemaVersion != 2 {
+		return index, nil, errors.New("its index.json is not an OCI index")
+	}
+	return index, data, nil
 }
 
 func openFolder(ctx context.Context, reference Reference) (*Image, error) {
@@ -106,16 +116,16 @@ func (d directory) ensure(ctx context.Context, built *Image, blob ocispec.Descri
 	return nil
 }
 
-func (d directory) describe(staged digest.Digest) (ocispec.Descriptor, error) {
+func (d directory) describe(ctx context.Context, staged digest.Digest) (ocispec.Descriptor, error) {
 	info, err := os.Stat(d.blobs.Path(staged))
 	if err != nil {
 		return ocispec.Descriptor{}, notStaged(staged)
 	}
-	return ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: staged, Size: info.Size()}, nil
+	return withOwnMediaType(ctx, d.blobs, ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: staged, Size: info.Size()})
 }
 
 func (d directory) Check(ctx context.Context, staged digest.Digest) error {
-	manifest, err := d.describe(staged)
+	manifest, err := d.describe(ctx, staged)
 	if err != nil {
 		return err
 	}
@@ -132,7 +142,7 @@ func (d directory) Check(ctx context.Context, staged digest.Digest) error {
 }
 
 func (d directory) Tag(ctx context.Context, staged digest.Digest, tag string) error {
-	manifest, err := d.describe(staged)
+	manifest, err := d.describe(ctx, staged)
 	if err != nil {
 		return err
 	}
@@ -169,7 +179,22 @@ func (d directory) editIndex(ctx context.Context, edit func(*ocispec.Index)) err
 		return err
 	}
 	defer unlock()
-	index, err := readIndex(dir)
+	return editIndexUnlocked(ctx, dir, edit)
+}
+
+// editIndexUnlocked starts over if the index changes meanwhile, since on some shared filesystems a lock does not hold other nodes.
+func editIndexUnlocked(ctx context.Context, dir string, edit func(*ocispec.Index)) error {
+	for ctx.Err() == nil {
+		err := swapIndex(dir, edit)
+		if !errors.Is(err, atomicfile.ErrChanged) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func swapIndex(dir string, edit func(*ocispec.Index)) error {
+	index, old, err := readIndexAndBytes(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -177,7 +202,15 @@ func (d directory) editIndex(ctx context.Context, edit func(*ocispec.Index)) err
 	if err := replaceJSON(dir, ocispec.ImageLayoutFile, layoutVersion); err != nil {
 		return err
 	}
-	return replaceJSON(dir, ocispec.ImageIndexFile, index)
+	data, err := json.MarshalIndent(index, "", "  ")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, ocispec.ImageIndexFile)
+	if err := atomicfile.CompareAndSwap(path, old, append(data, '\n')); err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
 }
 
 func addTag(index *ocispec.Index, descriptor ocispec.Descriptor, tag string) {

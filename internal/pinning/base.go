@@ -33,7 +33,7 @@ func (r *run) baseOf(line Line) *Base {
 	pinned := ""
 	switch reference.Form {
 	case image.SIF, image.Squashfs:
-		line.File = cmp.Or(line.File, reference.Location)
+		line.File = cmp.Or(line.File, keptPath(reference, line.Digest), reference.Location)
 	case image.DockerArchive:
 		// Its digest is made up in reading, and no registry would give the same.
 	case image.Registry:

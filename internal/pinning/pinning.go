@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/atomicfile"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/compare"
 	"stackbuild/internal/fault"
@@ -206,15 +207,10 @@ func (r *run) apply(ctx context.Context) error {
 		}
 		defer unlock()
 	}
-	if err := r.read(); err != nil {
-		return err
-	}
-	if r.Revoke == "" {
-		r.completeLineage(ctx)
-	}
 
 	revoked := len(r.Pins)
-	if err := r.changeAndWrite(ctx, candidates, lockErr == nil); err != nil {
+	err = r.retryIfChanged(ctx, func() error { return r.changeAndWrite(ctx, candidates, lockErr == nil) })
+	if err != nil {
 		// Only the revocation has been written, so nothing else is to be reported as done.
 		r.Pins = r.Pins[:revoked]
 		return err
@@ -227,7 +223,25 @@ func (r *run) apply(ctx context.Context) error {
 	return err
 }
 
+// retryIfChanged starts an update over if a node that does not see the lock has written the pins meanwhile.
+func (r *run) retryIfChanged(ctx context.Context, update func() error) error {
+	lines, notes := len(r.Pins), len(r.Notes)
+	for {
+		err := update()
+		if !errors.Is(err, atomicfile.ErrChanged) || ctx.Err() != nil {
+			return err
+		}
+		r.Pins, r.Notes = r.Pins[:lines], r.Notes[:notes]
+	}
+}
+
 func (r *run) changeAndWrite(ctx context.Context, candidates []candidate, writable bool) error {
+	if err := r.read(); err != nil {
+		return err
+	}
+	if r.Revoke == "" {
+		r.completeLineage(ctx)
+	}
 	r.pinAll(candidates)
 	if r.Rollback != "" {
 		if err := r.rollBack(ctx); err != nil {

@@ -21,6 +21,11 @@ func (r *run) revoke(ctx context.Context) error {
 		return err
 	}
 	defer unlock()
+	return r.retryIfChanged(ctx, func() error { return r.recordRevocation(ctx) })
+}
+
+func (r *run) recordRevocation(ctx context.Context) error {
+	var err error
 	r.file, err = pins.Read(r.Path)
 	if err != nil {
 		return err

@@ -41,7 +41,12 @@ func Read(path string) (*File, error) {
 	} else if err != nil {
 		return nil, fault.Usage("cannot read the pins: %w; check the path, or make the file with `stackbuild pin IMAGE --site FILE`", err)
 	}
-	return Parse(path, data)
+	file, err := Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	file.stored = data
+	return file, nil
 }
 
 func tooLarge(path string) error {

@@ -2,10 +2,8 @@ package pins
 
 import (
 	"context"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/identity"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/image"
@@ -13,44 +11,20 @@ import (
 )
 
 // A Lineage links an image to the images that it contains, so that a revocation reaches everything built on it.
-// Image B contains image A if B's BuiltOn holds A's digest or one of A's IDs.
-type Lineage struct {
-	// IDs are what an image leaves in those built on it: the chain ID of its layers, and its input hash.
-	IDs []digest.Digest `json:"ids,omitempty"`
-	// BuiltOn holds the digests and IDs that were found in the image. It is nil if the image has not been read for them.
-	BuiltOn []digest.Digest `json:"built_on,omitzero"`
-}
+type Lineage = image.Lineage
 
 // ReadLineage follows every way of building on an image. A stack and a Dockerfile keep its layers.
 // Flattening loses those, and keeps the labels and the lock.
 func ReadLineage(ctx context.Context, opened *image.Image) (Lineage, error) {
-	var lineage Lineage
-	labels := opened.Config.Config.Labels
-	inputHash := digest.Digest(labels[image.InputHashLabel])
-	found := []digest.Digest{inputHash, digest.Digest(labels[image.SourceDigestLabel])}
-
-	chain := identity.ChainIDs(slices.Clone(opened.Config.RootFS.DiffIDs))
-	if len(chain) > 0 {
-		top := len(chain) - 1
-		lineage.IDs = append(lineage.IDs, chain[top])
-		found = append(found, chain[:top]...)
+	lineage := opened.Lineage()
+	if opened.Config.Config.Labels[image.InputHashLabel] == "" && len(opened.Config.RootFS.DiffIDs) != 1 {
+		return lineage, nil
 	}
-	// A Dockerfile inherits the label, so the hash identifies an image only if stackbuild took the last step.
-	history := opened.Config.History
-	if inputHash.Validate() == nil && len(history) > 0 && history[len(history)-1].CreatedBy == image.HistoryPrefix+"manifest" {
-		lineage.IDs = append(lineage.IDs, inputHash)
+	bases, err := lockedBases(ctx, opened)
+	if err != nil {
+		return Lineage{}, err
 	}
-	if inputHash != "" || len(chain) == 1 {
-		bases, err := lockedBases(ctx, opened)
-		if err != nil {
-			return Lineage{}, err
-		}
-		found = append(found, bases...)
-	}
-
-	found = slices.DeleteFunc(found, func(id digest.Digest) bool { return id.Validate() != nil })
-	slices.Sort(found)
-	lineage.BuiltOn = slices.Compact(found)
+	lineage.BuiltOn = image.DigestSet(append(lineage.BuiltOn, bases...))
 	return lineage, nil
 }
 

@@ -27,6 +27,8 @@ type File struct {
 	Installs []string
 	// revoked is by digest, so that it holds under every name, and after its entry has expired.
 	revoked map[digest.Digest]*Revocation
+	// stored is the content that was last read or written.
+	stored []byte
 }
 
 // A Pin is what one name stands for.

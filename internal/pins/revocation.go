@@ -75,6 +75,15 @@ func (f *File) dropLiftedBans() {
 	}
 }
 
+// idsOf prefers the IDs of the image that a file was made from, as a file from stackbuild 0.1.0 has only an input hash to go by.
+func (f *File) idsOf(entry Entry) []digest.Digest {
+	source := f.LineageOf(entry.MadeFrom)
+	if len(source.IDs) > 0 {
+		return source.IDs
+	}
+	return entry.IDs
+}
+
 // markRevoked bans every affected entry by its own digest, which outlives the entry.
 // Each new ban can reach more entries, so it repeats until none is added.
 func (f *File) markRevoked() {
@@ -88,7 +97,7 @@ func (f *File) markRevoked() {
 			known := f.revoked[entry.Digest]
 			if known == nil || len(known.IDs) == 0 && len(entry.IDs) > 0 {
 				ban := *why
-				ban.IDs = entry.IDs
+				ban.IDs = f.idsOf(*entry)
 				f.revoked[entry.Digest] = &ban
 				changed = true
 			}

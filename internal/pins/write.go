@@ -27,6 +27,7 @@ func Lock(ctx context.Context, path string) (unlock func(), err error) {
 }
 
 // Write replaces the file atomically, unless it would not change. Hold its Lock from before it was read.
+// The error matches atomicfile.ErrChanged if a node that does not see the lock has written the file since.
 func (f *File) Write() error {
 	data, err := f.Marshal()
 	if err != nil {
@@ -35,12 +36,13 @@ func (f *File) Write() error {
 		return tooLarge(f.Path)
 	}
 	path := realPath(f.Path)
-	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+	if bytes.Equal(f.stored, data) {
 		return nil
 	}
-	if err := atomicfile.Replace(path, data); err != nil {
+	if err := atomicfile.CompareAndSwap(path, f.stored, data); err != nil {
 		return fmt.Errorf("cannot write the pins %s: %w; the old ones are as they were", f.Path, err)
 	}
+	f.stored = data
 	return nil
 }
 
