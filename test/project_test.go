@@ -139,7 +139,8 @@ func testProject(t *testing.T, m machine) {
 
 	// The report, the lock and the images are now in the copied directory.
 	m.start(t, append([]string{"build"}, args...)...).expect(0, "project: cached", built.Digest, "left out of .: 2 files (.gitignore), such as .env")
-	m.start(t, "verify", "project.hcl", target, token).expect(0)
+	m.build(t, "project.hcl", token, "--to", "sif:out/project.sif")
+	m.start(t, "verify", "project.hcl", "out/project.sif", token).expect(0)
 	m.start(t, "verify", "project.hcl", target, "--var=token=other").expect(fault.ExitNo, "pass the --var")
 
 	m.start(t, "bundle", "project.hcl", token).expect(0)

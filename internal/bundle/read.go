@@ -116,7 +116,8 @@ func (i Index) Stacks(dir string, overrides stack.Overrides) (files []stack.File
 		files = append(files, file)
 	}
 	if len(unused) > 0 {
-		return nil, fault.Usage("the bundle's cells have their variables set, apart from secrets; leave out --var %s, or to change it, name the stack file too",
+		return nil, fault.Usage("the bundle's cells have their variables set, apart from secrets; "+
+			"leave out --var %s, or to change it, name the stack file too",
 			slices.Sorted(maps.Keys(unused))[0])
 	}
 	return files, nil

@@ -29,7 +29,7 @@ func isSetByFormat(field, value, rebuilt string) bool {
 		return strings.TrimSuffix(value, "/") == withDriver
 	case "config.Env.PS1":
 		return value == "Apptainer> "
-	case "config.Labels." + image.SourceDigestLabel:
+	case "config.Labels." + image.SourceDigestLabel, "config.Labels." + image.LineageLabel:
 		return true
 	}
 	return strings.HasPrefix(field, "config.Labels.org.label-schema.")

@@ -43,7 +43,8 @@ func (p *Pipeline) loadImage(cached cachedImage) (*image.Image, error) {
 		return nil, err
 	}
 	artifacts, whole := p.blobs.Artifacts(cached.Referrers)
-	if built.Referrers = cached.Referrers; !whole {
+	built.Referrers = cached.Referrers
+	if !whole {
 		return nil, fmt.Errorf("the SBOM or provenance of %s is gone from the state folder", cached.Manifest.Digest)
 	}
 	p.use(artifacts...)

@@ -113,7 +113,8 @@ func (p *Pipeline) assembleCopy(ctx context.Context, spec recipe.Layer, below sp
 		return finishedLayer{}, err
 	}
 	if summary.hash != spec.Digest {
-		return finishedLayer{}, fmt.Errorf("%s changed during the build; build again, and exclude what is being written there, such as a log", spec.Copy.Source)
+		return finishedLayer{}, fmt.Errorf("%s changed during the build; build again, and exclude what is being written there, such as a log",
+			spec.Copy.Source)
 	}
 	below.keepInCopy(tree)
 	return p.finishSource(ctx, spec.Name, tree)

@@ -65,9 +65,10 @@ func derived(build plan.Build, inputs lock.Cell) Recipe {
 	pinned := inputs[lock.FromInput].Image
 	r := Recipe{Image: []string{baseLayer}, python: []string{baseLayer}}
 	r.Env, r.UnsetVariables = withDeclaredEnv(pinned.Env, build.Declared.Env)
+	wheels := Layer{Name: "packages", Packages: packages(inputs[lock.WheelsInput].Files["packages"], wheelTarget(build))}
 	r.Layers = slices.Concat(
 		[]Layer{{Name: baseLayer, Brought: lock.FromInput, Digest: pinned.Digest}},
-		slices.DeleteFunc([]Layer{{Name: "packages", Packages: packages(inputs[lock.WheelsInput].Files["packages"], wheelTarget(build))}, Stubs(inputs)}, Layer.isEmpty),
+		slices.DeleteFunc([]Layer{wheels, Stubs(inputs)}, Layer.isEmpty),
 		aliasLayers(build, inputs), copyLayers(build))
 	r.Image = append(r.Image, r.present(aliasLayer)...)
 	r.addWithBytecode("packages")
