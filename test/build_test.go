@@ -44,7 +44,8 @@ func TestMXNet2CPU(t *testing.T) {
 		{"matrix", func(t *testing.T, m machine) { testMatrix(t, m, built) }},
 		{"audit", testAudit}, {"extras", testExtras}, {"own wheel", testOwnWheel}, {"gzip", testGzip},
 		{"damage", func(t *testing.T, m machine) { testDamage(t, m, built) }},
-		{"project", testProject}, {"base user", testBaseUser}, {"run block", testRunBlockThatPointsIntoTmp}, {"lock with variables", testLockWithVariables},
+		{"project", testProject}, {"base user", testBaseUser}, {"lock with variables", testLockWithVariables},
+		{"run block", testRunBlockThatPointsIntoTmp}, {"credential in a run block", testRunBlockThatLeavesACredential},
 		{"disks", testDisks}, {"at once", testAtOnce}, {"isolation", testIsolation}, {"prune", testPrune},
 	})
 	other.inTurn(t, "elsewhere", []use{

@@ -134,6 +134,8 @@ func testProject(t *testing.T, m machine) {
 	if log := m.read("out/report/logs/project.log"); strings.Contains(origin, secret) || !strings.Contains(log, "given ['${var.token}']") {
 		t.Errorf("the image's stack is\n%s\nand the log\n%s", origin, log)
 	}
+	llb := m.start(t, "plan", "--llb", "project.hcl", token).expect(0, "using ${var.token}").stdout.String()
+	expectEqual(t, strings.Contains(llb, secret), false)
 	expectNoSecretUnder(t, m.dir+"/out")
 	expectNoSecretUnder(t, m.dir+"/images")
 
@@ -143,12 +145,21 @@ func testProject(t *testing.T, m machine) {
 	m.start(t, "verify", "project.hcl", "out/project.sif", token).expect(0)
 	m.start(t, "verify", "project.hcl", target, "--var=token=other").expect(fault.ExitNo, "pass the --var")
 
-	m.start(t, "bundle", "project.hcl", token).expect(0)
+	m.start(t, "bundle", "project.hcl", token).expect(0, "build --bundle project.bundle.tar --var token=VALUE\n")
 	m.start(t, "build", "--bundle", "project.bundle.tar").expect(fault.ExitUsage, "--var token=VALUE")
 	expectEqual(t, m.build(t, "--bundle", "project.bundle.tar", token).Digest, built.Digest)
 
 	m.write(t, ".gitignore", "")
-	m.start(t, "build", "project.hcl", token).expect(fault.ExitUsage, "credentials", `[".env"]`)
+	for _, command := range []string{"plan", "build"} {
+		m.start(t, command, "project.hcl", token).expect(fault.ExitUsage, "credentials", `[".env"]`)
+	}
+}
+
+func testRunBlockThatLeavesACredential(t *testing.T, m machine) {
+	// The first block's layer keeps the file that the second removes.
+	file := m.plain(t, `run "log-in" { command = "umask 77 && echo password x | tee ~/.netrc /root/.netrc" }
+		run "log-out" { command = "rm /root/.netrc" }`)
+	m.start(t, "build", file).expect(fault.ExitNo, "credential-files", "a credential in /root/.netrc, which")
 }
 
 func testRunBlockThatPointsIntoTmp(t *testing.T, m machine) {

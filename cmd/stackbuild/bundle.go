@@ -51,6 +51,9 @@ func (a *app) bundle(ctx context.Context, paths []string, output string) error {
 			return err
 		}
 		result.Path = output
+		for _, cell := range cells {
+			result.Variables = abi.Set(append(result.Variables, cell.Declared.PackedVariables()...))
+		}
 		result.Size, err = p.Bundle(ctx, cells, output)
 		return err
 	})

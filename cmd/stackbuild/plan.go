@@ -66,7 +66,7 @@ func (a *app) printLLB(ctx context.Context, cells []pipeline.Cell) error {
 			a.stderr.Details(report.Planned([]pipeline.Cell{cell}))
 			continue
 		}
-		graph, err := buildkit.Graph(ctx, cell.Recipe(), nil, false)
+		graph, err := buildkit.Graph(ctx, cell.Recipe().Masked(cell.Declared.Masker()), nil, false)
 		if err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ func (p *Pipeline) addCopy(ctx context.Context, tree *layer.Tree, copied stack.C
 	default:
 		leftOut, err = hostfiles.Copy(ctx, tree, hostfiles.Request{
 			Path: copied.Path, To: copied.To, StackDir: copied.StackDir, Exclude: copied.Exclude, Include: copied.Include,
-			Outputs: p.options.Outputs, StateDir: p.home.String(),
+			Outputs: p.options.Outputs, StateDir: p.home.String(), CheckOnly: !p.options.Measure,
 		})
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
@@ -53,8 +53,8 @@ func (p *Pipeline) addCopy(ctx context.Context, tree *layer.Tree, copied stack.C
 
 func (p *Pipeline) readCopy(ctx context.Context, tree *layer.Tree, copied stack.Copy) (copySummary, error) {
 	leftOut, err := p.addCopy(ctx, tree, copied)
-	if err != nil {
-		return copySummary{}, err
+	if err != nil || !p.options.Measure {
+		return copySummary{leftOut: leftOut}, err
 	}
 	digester := digest.SHA256.Digester()
 	err = tree.WriteTar(ctx, digester.Hash())
@@ -62,8 +62,9 @@ func (p *Pipeline) readCopy(ctx context.Context, tree *layer.Tree, copied stack.
 }
 
 // hashCopies reads the user's files. They are in the input hash and not in the lock, as they change every day.
+// A plan that measures nothing only checks them, and has empty hashes.
 func (l *locker) hashCopies(ctx context.Context, cell *Cell) error {
-	if cell.Build == nil || !l.options.Measure {
+	if cell.Build == nil {
 		return nil
 	}
 	for _, copied := range cell.Declared.Copies {

@@ -39,7 +39,7 @@ func (l *locker) planDerived(ctx context.Context, declared stack.Cell) (Cell, er
 	} else if err != nil {
 		return Cell{}, err
 	}
-	standing, err := l.standingOf(ctx, s, from.Image)
+	standing, err := l.standingOf(ctx, declared.Range.Filename, s, from.Image)
 	if err != nil {
 		return Cell{}, err
 	}

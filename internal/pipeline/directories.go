@@ -2,14 +2,8 @@ package pipeline
 
 import (
 	"archive/tar"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
-	"stackbuild/internal/abi"
 	"stackbuild/internal/layer"
-	"stackbuild/internal/rules"
 )
 
 // specialDirectories holds the directories of an image that have another mode or owner than the usual.
@@ -47,42 +41,4 @@ func (s specialDirectories) keepInCopy(tree *layer.Tree) {
 			tree.SetAttributes(name, attributes)
 		}
 	}
-}
-
-// privateFiles holds the files that commands made and that only their owner can read.
-// Tests run as root and can read them, but a cluster runs the image as its user.
-type privateFiles map[string]bool
-
-// apply takes note of the output of the next step.
-func (p privateFiles) apply(tree *layer.Tree) {
-	for _, name := range tree.Paths() {
-		if whiteout, found := layer.ParseWhiteout(name); found {
-			maps.DeleteFunc(p, func(private string, _ bool) bool { return strings.HasPrefix(private+"/", whiteout.Target+"/") })
-			continue
-		}
-		entry, _ := tree.Get(name)
-		needed := int64(0o004)
-		if entry.Type == tar.TypeDir {
-			needed = 0o001
-		}
-		if entry.Mode&needed == 0 {
-			p[name] = true
-		} else {
-			delete(p, name)
-		}
-	}
-}
-
-func (p privateFiles) findings() []abi.Finding {
-	if len(p) == 0 {
-		return nil
-	}
-	names := slices.Sorted(maps.Keys(p))
-	subject := names[0]
-	if len(names) > 1 {
-		subject += fmt.Sprintf(" and %d more", len(names)-1)
-	}
-	return []abi.Finding{rules.PrivateFiles.Finding(abi.Warning,
-		"only the owner can read "+subject+"; the tests ran as root, but a cluster runs the image as its user",
-		"end the run block with `chmod -R a+rX` on them, or waive this if they are meant to be private")}
 }

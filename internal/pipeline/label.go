@@ -38,6 +38,8 @@ type stackedLayers struct {
 func (p *Pipeline) stackLayers(ctx context.Context, names []string, assembled map[string]finishedLayer, outputs *layer.Tree) (stackedLayers, error) {
 	stacked := stackedLayers{root: rootfs.Empty()}
 	directories, private := specialDirectories{}, privateFiles{}
+	// A later block cannot take these back, as the layer that made them stays in the image.
+	var credentials []string
 	for _, name := range names {
 		finished, found := assembled[name]
 		if !found {
@@ -48,6 +50,13 @@ func (p *Pipeline) stackLayers(ctx context.Context, names []string, assembled ma
 			}
 			directories.keepInOutput(written)
 			private.apply(written)
+			if recipe.IsRunBlock(name) {
+				left, err := credentialsIn(written)
+				if err != nil {
+					return stacked, err
+				}
+				credentials = append(credentials, left...)
+			}
 			if finished, err = p.finishLayer(ctx, name, written); err != nil {
 				return stacked, err
 			}
@@ -58,7 +67,11 @@ func (p *Pipeline) stackLayers(ctx context.Context, names []string, assembled ma
 			stacked.root.Apply(files)
 		}
 	}
-	stacked.findings = private.findings()
+	for _, name := range credentials {
+		// Opening it to every user would be no cure.
+		delete(private, name)
+	}
+	stacked.findings = append(credentialFindings(credentials), private.findings()...)
 	return stacked, nil
 }
 

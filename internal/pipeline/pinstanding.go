@@ -11,10 +11,11 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/pins"
 	"stackbuild/internal/rules"
+	"stackbuild/internal/shellword"
 )
 
 // standingOf says whether the image that a lock holds has been revoked since, or its pin has moved.
-func (p *Pipeline) standingOf(ctx context.Context, from source, facts *abi.Image) ([]abi.Finding, error) {
+func (p *Pipeline) standingOf(ctx context.Context, stackFile string, from source, facts *abi.Image) ([]abi.Finding, error) {
 	if from.pin.File == "" {
 		return nil, nil
 	}
@@ -37,7 +38,7 @@ func (p *Pipeline) standingOf(ctx context.Context, from source, facts *abi.Image
 		}
 	}
 
-	const update = "run `stackbuild lock --update from`"
+	update := "run `stackbuild lock " + shellword.Quote(stackFile) + " --update from`"
 	pin := file.Pins[from.pin.Name]
 	moved := pin != nil && pin.Current.Digest != locked.Digest
 	revoked := file.RevocationOf(locked)

@@ -34,7 +34,7 @@ type Options struct {
 	// UpdateAll moves every pin; Update moves those of the named packages.
 	UpdateAll bool
 	Update    []string
-	// Measure fetches each framework wheel, even one that the catalogue knows.
+	// Measure fetches each framework wheel, even one that the catalogue knows, and hashes the files that a stack copies.
 	Measure bool
 	// Strict keeps a cell with a warning from being built or published.
 	Strict  bool

@@ -148,7 +148,7 @@ func (c *claim) mismatch(cell Cell, expected origin) *Mismatch {
 	}
 	m := &Mismatch{
 		Reason: "the image was built from another stack or lock",
-		Fix:    "verify it against the stack and lock that `stackbuild inspect --lock` prints, or build it again from these",
+		Fix:    "verify it against the stack and lock that `stackbuild inspect --lock` prints, saved in place of these, or build it again from these",
 	}
 	if lines := compare.LinesOf(c.stack, expected.stack); c.stack != nil && len(lines.Removed)+len(lines.Added) > 0 {
 		m.Stack = &lines

@@ -138,6 +138,27 @@ func (r Recipe) withMark(mark string, marks func(Step) bool) Recipe {
 	return r
 }
 
+// Masked returns the recipe for showing, with the secrets in its steps replaced.
+func (r Recipe) Masked(masker *strings.Replacer) Recipe {
+	maskAll := func(texts []string) []string {
+		var masked []string
+		for _, text := range texts {
+			masked = append(masked, masker.Replace(text))
+		}
+		return masked
+	}
+	r.Steps = slices.Clone(r.Steps)
+	for i, step := range r.Steps {
+		r.Steps[i].Command = maskAll(step.Command)
+		r.Steps[i].Env = maskAll(step.Env)
+		r.Steps[i].Scripts = map[string][]byte{}
+		for name, content := range step.Scripts {
+			r.Steps[i].Scripts[masker.Replace(name)] = []byte(masker.Replace(string(content)))
+		}
+	}
+	return r
+}
+
 func (r Recipe) has(name string) bool {
 	return slices.ContainsFunc(r.Layers, func(layer Layer) bool { return layer.Name == name }) ||
 		slices.ContainsFunc(r.Steps, func(step Step) bool { return step.Name == name })

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"stackbuild/internal/layer"
 	"stackbuild/internal/plan"
@@ -16,6 +17,11 @@ const changesReport = "/.stackbuild-changes.json"
 
 // RootOf names the whole filesystem that a step left, where its own name stands for what it wrote to /out.
 func RootOf(step string) string { return step + "/root" }
+
+const runBlockPrefix = "run-"
+
+// IsRunBlock reports whether a layer holds what one of the stack's run blocks changed.
+func IsRunBlock(name string) bool { return strings.HasPrefix(name, runBlockPrefix) }
 
 // addOwn adds the user's files and commands, and returns what the finished filesystem is merged from.
 func (r *Recipe) addOwn(build plan.Build) (root []string) {
@@ -28,7 +34,7 @@ func (r *Recipe) addOwn(build plan.Build) (root []string) {
 		root = append(root, copyName(i))
 	}
 	for i, run := range build.Declared.Runs {
-		step := Step{Name: fmt.Sprint("run-", i+1), Title: "run " + run.Name, Command: []string{run.Command}}
+		step := Step{Name: fmt.Sprint(runBlockPrefix, i+1), Title: "run " + run.Name, Command: []string{run.Command}}
 		root = r.addCommand(build, step, root, i == len(build.Declared.Runs)-1)
 	}
 	return root

@@ -11,12 +11,21 @@ type Bundle struct {
 	Base
 	Path string `json:"path,omitempty"`
 	Size int64  `json:"size,omitempty"`
+	// Variables are the private ones, whose values the bundle does not hold.
+	Variables []string `json:"-"`
 }
 
 // Bundle prints the locks, the file and the command that builds from it.
 func (s Stream) Bundle(report Bundle) {
-	if s.Locks(report.Base); report.Path != "" {
-		fmt.Fprintf(s, "%s: written, %s\n\nOn the other machine:\n  tar -xf %s stackbuild\n  ./stackbuild build --bundle %[3]s\n",
-			oneLine(report.Path), Size(report.Size), shellword.Quote(oneLine(report.Path)))
+	s.Locks(report.Base)
+	if report.Path == "" {
+		return
 	}
+	path := shellword.Quote(oneLine(report.Path))
+	fmt.Fprintf(s, "%s: written, %s\n\n", oneLine(report.Path), Size(report.Size))
+	fmt.Fprintf(s, "On the other machine:\n  tar -xf %s stackbuild\n  ./stackbuild build --bundle %s", path, path)
+	for _, name := range report.Variables {
+		fmt.Fprintf(s, " --var %s=VALUE", name)
+	}
+	fmt.Fprintln(s)
 }

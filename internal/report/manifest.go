@@ -48,7 +48,7 @@ func (s Stream) Manifest(m abi.Manifest) {
 		row("passed", "%s under %s, %d ranks on %s", test.Name, test.Launcher, test.Ranks, test.Device)
 	}
 	for _, warning := range m.Warnings {
-		row("warning", "%s: %s", warning.Rule, warning.Message)
+		row("warning", "%s, when it was built: %s", warning.Rule, warning.Message)
 	}
 	for _, waiver := range m.Waivers {
 		row("waived", "%s: %s", waiver.Rule, waiver.Reason)

@@ -84,7 +84,7 @@ var Chapters = []Chapter{
 	{"Loading", []*Rule{MissingLibrary, SymbolVersion, UnresolvedSymbol, ImportOrder, OptionalPart, DamagedFile, Unexamined, DriverStub}},
 	{"What is installed", []*Rule{PythonABI, HiddenPackage, FrameworkRelease, OpenMPRuntimes, OpenMPOverride, MPIFamilies, NCCLCopies, UntrueLabel}},
 	{"What can be built", []*Rule{Unavailable, ToolchainUnavailable, NVCCUnavailable, Unsupported, ExtensionFit, FrameworkHeld, Unjudged, HostNetwork}},
-	{"What a stack adds", []*Rule{UnsetVariable, PrivateFiles}},
+	{"What a stack adds", []*Rule{UnsetVariable, CredentialFiles, PrivateFiles}},
 }
 
 var all = func() (rules []*Rule) {

@@ -118,7 +118,7 @@ var (
 		ID: "pin-standing", Title: "The pin has moved or been revoked",
 		Explanation: "A stack with from keeps the digest in its lock. It is a note if the pins file now has another, " +
 			"and an error if the locked image or one that it is built on was revoked, or if the pins file is missing.",
-		Cure:   "Run `stackbuild lock --update from`, or restore the pins file.",
+		Cure:   "Run `stackbuild lock FILE --update from`, or restore the pins file.",
 		Source: "https://github.com/opencontainers/image-spec/blob/main/descriptor.md", Waivable: true,
 	}
 )

@@ -2,8 +2,11 @@ package stack
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -166,6 +169,32 @@ func (s secrets) withhold(file *hclwrite.File, hideEnv bool) {
 	}
 }
 
+// PackedVariables names the variables that a build from a bundle of this cell must be given again.
+func (c Cell) PackedVariables() []string {
+	packed := string(c.PackedHCL())
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.secrets.variables)), func(name string) bool {
+		return !strings.Contains(packed, "\nvariable "+strconv.Quote(name))
+	})
+}
+
+// spellingsOf returns a text, and the escaped forms in which JSON, Python's repr, a traced shell and a URL show it.
+func spellingsOf(text string) []string {
+	insideQuotes := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	asJSON, _ := json.Marshal(text) // A string always encodes.
+	backslashesDoubled := strings.ReplaceAll(text, `\`, `\\`)
+	return []string{
+		text,
+		insideQuotes(string(asJSON)),
+		insideQuotes(strconv.Quote(text)),
+		insideQuotes(strconv.QuoteToASCII(text)),
+		backslashesDoubled,
+		strings.ReplaceAll(backslashesDoubled, "'", `\'`),
+		strings.ReplaceAll(text, "'", `'\''`),
+		strings.ReplaceAll(text, "'", `'"'"'`),
+		url.QueryEscape(text),
+	}
+}
+
 // Masker returns a replacer that puts a reference in place of each value that the cell does not publish.
 // Logs and errors pass through it, since they end up in reports.
 func (c Cell) Masker() *strings.Replacer {
@@ -174,7 +203,9 @@ func (c Cell) Masker() *strings.Replacer {
 		// A log is masked one line at a time.
 		for line := range strings.Lines(secret) {
 			if line := strings.TrimSpace(line); len(line) >= minLength {
-				masks[line] = interpolation(variable)
+				for _, spelling := range spellingsOf(line) {
+					masks[spelling] = interpolation(variable)
+				}
 			}
 		}
 	}

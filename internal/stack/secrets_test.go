@@ -162,3 +162,20 @@ func TestCopiesKeepTheirOrder(t *testing.T) {
 		t.Errorf("%+v", cell.Copies)
 	}
 }
+
+func TestEscapedSecretsAreMasked(t *testing.T) {
+	source := []byte("variable \"v\" {}\nstack \"s\" {\nframework = \"torch\"\nrun \"r\" { command = var.v }\n}")
+	masker := parseIn(t, source, Overrides{"v": {`a\b"c'd<é`}}).Masker()
+	for form, shown := range map[string]string{
+		"Python's JSON": `a\\b\"c'd<\u00e9`,
+		"Go's JSON":     `a\\b\"c'd\u003cé`,
+		"repr":          `a\\b"c\'d<é`,
+		"set -x":        `a\b"c'\''d<é`,
+		"shlex":         `a\b"c'"'"'d<é`,
+		"a URL":         `a%5Cb%22c%27d%3C%C3%A9`,
+	} {
+		if got := masker.Replace(shown); got != "${var.v}" {
+			t.Errorf("in %s it is masked to %s", form, got)
+		}
+	}
+}

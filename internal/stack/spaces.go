@@ -2,6 +2,7 @@ package stack
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,9 +33,12 @@ func normalizeValue(attribute, text string) string {
 	return strings.TrimSpace(text)
 }
 
+// paddedHeredocStart matches the spaces that HCL forbids after <<EOT, and that no editor shows.
+var paddedHeredocStart = regexp.MustCompile(`(?m)^([ \t]*[\w-]+[ \t]*=[ \t]*<<-?[\w-]+)[ \t]+$`)
+
 // decodeSource decodes an HCL file. No-break spaces become spaces, except inside strings.
 func decodeSource(data []byte) []byte {
-	source := textfile.Decode(data)
+	source := paddedHeredocStart.ReplaceAll(textfile.Decode(data), []byte("$1"))
 	if !bytes.Contains(source, []byte(noBreakSpace)) {
 		return source
 	}

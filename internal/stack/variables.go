@@ -75,7 +75,7 @@ func (d *decoder) declareVariables(blocks hcl.Blocks, overrides Overrides) (over
 			variables[name] = override(overrides[name], initial.isList || declaredList)
 			d.changed[name] = !hasDefault || !variables[name].equal(initial)
 		case !hasDefault:
-			d.mistake(block.DefRange, "Variable without a value", "Give it a default, or pass --var %s=VALUE.", name)
+			d.mistake(block.DefRange, "Variable without a value", "Pass --var %s=VALUE.", name)
 		}
 	}
 	// Only now, so that no default can use another variable.

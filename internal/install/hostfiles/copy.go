@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -29,6 +30,8 @@ type Request struct {
 	Outputs []string
 	// StateDir is stackbuild's state directory, which CI jobs often keep inside the project.
 	StateDir string
+	// CheckOnly finds what would be left out or refused, and adds no file to the layer.
+	CheckOnly bool
 }
 
 // A file is an entry of the directory that is being copied.
@@ -42,11 +45,10 @@ type file struct {
 type copier struct {
 	tree *layer.Tree
 	// root is the copied directory, with its links resolved.
-	root, to string
-	filter   *filter
-	leftOut  LeftOut
-	// links are those that stay links, with the relative paths that they lead to.
-	links map[string]string
+	root, to  string
+	filter    *filter
+	leftOut   LeftOut
+	checkOnly bool
 	// entered holds the directories that are being read, to detect a cycle of links.
 	entered     []string
 	credentials []string
@@ -65,7 +67,10 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 		return nil, err
 	}
 	if !info.IsDir() {
-		// The stack names this very file.
+		// The stack names this very file, so there is nothing to leave out or refuse.
+		if request.CheckOnly {
+			return nil, nil
+		}
 		return nil, install.HostFile(ctx, tree, root, request.To, info.Mode())
 	}
 	filter, err := newFilter(root, request)
@@ -77,12 +82,11 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &copier{tree: tree, root: root, to: request.To, filter: filter, links: map[string]string{}}
+	c := &copier{tree: tree, root: root, to: request.To, filter: filter, checkOnly: request.CheckOnly}
 	tree.PutDir(request.To, 0o755)
 	if _, err := c.copyChildren(ctx, file{host: root, relative: "."}, rules, kept); err != nil {
 		return nil, err
 	}
-	c.repairLinks()
 	if len(c.credentials) > 0 {
 		return nil, credentialsError(c.credentials)
 	}
@@ -172,13 +176,27 @@ func (c *copier) copyDirectory(ctx context.Context, dir file, rules gitRules, re
 }
 
 func (c *copier) copyFile(ctx context.Context, f file) error {
+	c.files++
+	if c.checkOnly {
+		return c.checkFile(f)
+	}
 	name := path.Join(c.to, f.relative)
 	if err := install.HostFile(ctx, c.tree, f.host, name, f.mode); err != nil {
 		return err
 	}
-	c.files++
-	if entry, _ := c.tree.Get(name); !c.filter.isNamed(f.relative) && isCredential(f, entry.Open()) {
-		c.credentials = append(c.credentials, f.relative)
+	entry, _ := c.tree.Get(name)
+	return c.checkForCredential(f, entry.Open())
+}
+
+func (c *copier) checkFile(f file) error {
+	opened, err := os.Open(f.host)
+	if err != nil {
+		return err
 	}
-	return nil
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return err
+	}
+	return c.checkForCredential(f, io.NewSectionReader(opened, 0, info.Size()))
 }

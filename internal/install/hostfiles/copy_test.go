@@ -114,10 +114,6 @@ func TestWhatIsCopied(t *testing.T) {
 			files:   files{".git/config": "", "x.sif": "", "src/a": "", "src/g": "-> ../.git", "src/c": "-> ../.git/config", "src/i": "-> ../x.sif"},
 			request: Request{Path: "src"}, want: "a",
 		},
-		"a chain of links with one left out": {
-			files:   files{"f.so": "-> f.so.1", "f.so.1": "-> f.so.1.2", "f.so.1.2": ""},
-			request: Request{Exclude: []string{"*.so.1"}}, want: "f.so->f.so.1.2 f.so.1.2",
-		},
 		"include": {
 			files:   files{".gitignore": "w/", ".dockerignore": "d", "w/a.pt": "", "w/b.txt": "", "w/c.pt": "", "w/sub/d.pt": "", "d/e": ""},
 			request: Request{Include: []string{"./w/*.pt", "d/"}, Exclude: []string{"w/c.pt", ".*"}}, want: "d/e w/a.pt",
@@ -148,7 +144,7 @@ func TestWhatIsCopied(t *testing.T) {
 		},
 		"links inside": {
 			files: files{"a": "", "d/b": "-> ../a", "d/c": "-> $ROOT/a", "later": "-> built/x", "l": "-> secret", "secret": "", ".gitignore": "secret"},
-			want:  ".gitignore a d/b->../a d/c->../a later->built/x",
+			want:  ".gitignore a d/b->../a d/c->../a l->secret later->built/x",
 		},
 		"links to the rest of the project": {
 			files: files{
@@ -187,11 +183,15 @@ func TestWhatIsRefused(t *testing.T) {
 		{files: files{".env": "x", "src/settings": "-> ../.env"}, request: Request{Path: "src"}, says: `["settings"]`},
 		{files: files{".gitignore": "*.pt", "w/a.pt": ""}, request: Request{Path: "w"}, says: `include = ["a.pt"]`},
 		{files: files{"far": "", "p/l": "-> ../far"}, request: Request{Path: "p", StackDir: "p"}, says: "leads out of the project"},
+		{files: files{"far": "", "p/env/pyvenv.cfg": "", "p/env/bin/python": "-> $ROOT/far"}, request: Request{Path: "p", StackDir: "p"}, says: "env is a virtualenv"},
 		{files: files{"l": "-> /nowhere/at/all"}, says: "does not exist"},
 		{files: files{"src/up": "-> .."}, request: Request{Path: "src"}, says: "a directory that holds it"},
 	} {
-		if _, _, err := copyOf(t, project(t, test.files), test.request); err == nil || !strings.Contains(err.Error(), test.says) {
-			t.Errorf("%v gave %v, want %s", test.files, err, test.says)
+		for _, checkOnly := range []bool{false, true} {
+			test.request.CheckOnly = checkOnly
+			if _, _, err := copyOf(t, project(t, test.files), test.request); err == nil || !strings.Contains(err.Error(), test.says) {
+				t.Errorf("%v gave %v, want %s", test.files, err, test.says)
+			}
 		}
 	}
 }
@@ -206,5 +206,17 @@ func TestWhatWasLeftOutIsCounted(t *testing.T) {
 	want := []string{"2 files and 1 directory (.gitignore), such as a.log", "1 file (exclude): c"}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestIgnoredTargetsOfLinksChangeNothing(t *testing.T) {
+	files := map[string]string{".gitignore": "*.pt\ndata/", "src/w/latest": "-> big.pt", "src/data.d": "-> ../data", "src/a": ""}
+	fresh, _, err := copyOf(t, project(t, files), Request{Path: "src"})
+	if want := []string{"a", "w/latest->big.pt"}; err != nil || !reflect.DeepEqual(fresh, want) {
+		t.Fatalf("a fresh checkout gave %q, %v", fresh, err)
+	}
+	files["src/w/big.pt"], files["data/x"] = "", ""
+	if used, _, err := copyOf(t, project(t, files), Request{Path: "src"}); err != nil || !reflect.DeepEqual(used, fresh) {
+		t.Errorf("with the ignored files there, got %q, %v", used, err)
 	}
 }

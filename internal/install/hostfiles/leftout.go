@@ -17,7 +17,6 @@ const (
 	bytecode       Reason = "bytecode"
 	buildOutput    Reason = "written by stackbuild"
 	outsideProject Reason = "outside the project"
-	linkToLeftOut  Reason = "a link to what was left out"
 )
 
 // needsNaming reports whether only an include pattern with no wildcard overrides the reason.

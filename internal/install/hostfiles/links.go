@@ -3,17 +3,16 @@ package hostfiles
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"stackbuild/internal/install"
 )
 
-// copyLink keeps a link that stays inside the copied directory. One that leaves it would dangle
-// in the image, so what it leads to is copied in its place.
+// copyLink keeps a link that stays inside the copied directory. It does so even if the target is absent or left out:
+// a fresh checkout must give the same layer, and a run block or another copy may supply the target.
+// A link that leaves the directory would dangle in the image, so what it leads to is copied in its place.
 func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added bool, err error) {
 	text, err := os.Readlink(link.host)
 	if err != nil {
@@ -33,22 +32,34 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 	asWritten := path.Join(path.Dir(link.relative), text)
 	staysInside := !path.IsAbs(text) && filepath.IsLocal(asWritten)
 	if !exists && !staysInside {
-		return false, fmt.Errorf("the link %s leads to %s, which does not exist; add it to exclude, "+
-			"and if the image needs such a link, make it in a run block with `ln -s`", link.relative, text)
+		return false, c.leaveOutDanglingLink(link, text)
 	}
 	if err := install.HostFile(ctx, c.tree, link.host, name, link.mode); err != nil {
 		return false, err
 	}
 	c.files++
-	if !exists {
-		// A run block or another copy may supply its target.
-		return true, nil
-	}
-	if !staysInside || filepath.Join(c.root, link.relative) != link.host {
+	if exists && (!staysInside || filepath.Join(c.root, link.relative) != link.host) {
 		c.linkDirectly(link.relative, inside)
 	}
-	c.links[link.relative] = inside
 	return true, nil
+}
+
+// leaveOutDanglingLink refuses a link that leaves the copied directory and leads nowhere, unless git ignores its target.
+// Such a target is absent from a fresh checkout, and is left out where it exists.
+func (c *copier) leaveOutDanglingLink(link file, text string) error {
+	target := filepath.Join(filepath.Dir(link.host), text)
+	if !path.IsAbs(text) && c.filter.isInProject(target) && !c.filter.isIncluded(link.relative) {
+		_, ignored, err := rulesAbove(c.filter.topOf(target), target, true)
+		if err != nil {
+			return err
+		}
+		if ignored {
+			c.leftOut.add(gitignored, link)
+			return nil
+		}
+	}
+	return fmt.Errorf("the link %s leads to %s, which does not exist; add it to exclude, "+
+		"and if the image needs such a link, make it in a run block with `ln -s`", link.relative, text)
 }
 
 // targetOf returns the real path that a link leads to, or false if it leads nowhere.
@@ -66,8 +77,7 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 	resolved := file{host: target, relative: link.relative, mode: info.Mode().Type()}
 	included := c.filter.isIncluded(link.relative)
 	if reason == kept && !included && !c.filter.isInProject(target) && !c.filter.mayKeepUnder(link.relative, outsideProject) {
-		return false, fmt.Errorf("the link %s leads out of the project, to %s; to copy what is there, add include = [%[1]q]; "+
-			"to keep it as a link, add it to exclude and make it in a run block with `ln -s`", link.relative, target)
+		return false, outOfProjectError(link, target)
 	}
 	rules, ignored, err := rulesAbove(c.filter.topOf(target), target, info.IsDir())
 	builtIn := c.filter.builtInReasonOfTarget(target)
@@ -87,22 +97,13 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 	return c.copyEntry(ctx, resolved, rules, reason)
 }
 
-// repairLinks removes the links whose targets were left out, and bridges a link that was left out of a chain.
-func (c *copier) repairLinks() {
-	exists := func(name string) bool {
-		_, found := c.tree.Get(name)
-		return found
+func outOfProjectError(link file, target string) error {
+	if _, err := os.Stat(filepath.Join(link.host, "../../pyvenv.cfg")); err == nil {
+		return fmt.Errorf("%s is a virtualenv, which works only on this machine; add it to exclude or to .gitignore",
+			path.Join(link.relative, "../.."))
 	}
-	for _, link := range slices.Sorted(maps.Keys(c.links)) {
-		name, target := path.Join(c.to, link), c.links[link]
-		switch {
-		case !exists(path.Join(c.to, target)):
-			c.tree.Remove(name)
-			c.leftOut.add(linkToLeftOut, file{relative: link})
-		case !exists(c.tree.Resolve(name)):
-			c.linkDirectly(link, target)
-		}
-	}
+	return fmt.Errorf("the link %s leads out of the project, to %s; to copy what is there, add include = [%[1]q]; "+
+		"to keep it as a link, add it to exclude and make it in a run block with `ln -s`", link.relative, target)
 }
 
 // linkDirectly makes a relative link between two paths of the copied directory.
