@@ -156,10 +156,13 @@ func testProject(t *testing.T, m machine) {
 }
 
 func testRunBlockThatLeavesACredential(t *testing.T, m machine) {
-	// The first block's layer keeps the file that the second removes.
-	file := m.plain(t, `run "log-in" { command = "umask 77 && echo password x | tee ~/.netrc /root/.netrc" }
+	m.write(t, "id_rsa", "made up")
+	// The first block's layer keeps the file that the second removes. The key is one that the stack names.
+	file := m.plain(t, `copy "id_rsa" { to = "/opt/keys/" }
+		run "log-in" { command = "chown -R 5:5 /opt/keys && umask 77 && echo password x | tee ~/.netrc /root/.netrc" }
 		run "log-out" { command = "rm /root/.netrc" }`)
 	m.start(t, "build", file).expect(fault.ExitNo, "credential-files", "a credential in /root/.netrc, which")
+	check(t, os.Remove(m.path("id_rsa")))
 }
 
 func testRunBlockThatPointsIntoTmp(t *testing.T, m machine) {

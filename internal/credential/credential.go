@@ -24,9 +24,10 @@ var (
 	keyStoreName = regexp.MustCompile(`\.(p12|pfx|keytab)$|^krb5cc_`)
 	dotenvName   = regexp.MustCompile(`^\.env(\..+)?$`)
 	// sampleName matches the copies of a file of settings that are meant to be shared.
-	sampleName = regexp.MustCompile(`(^|\.)(defaults?|dist|example|sample|template)(\.env)?$`)
+	sampleName = regexp.MustCompile(`(^|[._-])(defaults?|dist|example|sample|template)(\.env)?$`)
 	// settingsPath matches the files of settings that are harmless unless someone has put a password in them.
-	settingsPath = regexp.MustCompile(`(\.env|/\.envrc|/\.?npmrc|/pip\.(conf|ini)|/uv\.toml|/\.?condarc|/\.?gitconfig|/\.dvc/config\.local)$`)
+	settingsPath = regexp.MustCompile(`(\.env|/\.envrc|/\.?npmrc|/pip\.(conf|ini)|/uv\.toml|/\.?condarc|/\.?gitconfig` +
+		`|/\.dvc/config\.local|/requirements[^/]*\.(txt|in))$`)
 )
 
 var (
@@ -35,9 +36,17 @@ var (
 		`|^PuTTY-User-Key-File-|^\s*\{.*"private_key"\s*:\s*"-----BEGIN`)
 	// quotedKey matches a PEM key inside source code or YAML, but not code that only mentions the header.
 	quotedKey = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----(\\[rn]?|[\s"'+,])+[A-Za-z0-9+/]{60}`)
-	// A value that starts with a dollar sign is a reference to a secret that is kept elsewhere.
-	secretSetting = regexp.MustCompile(`(?im)^[^#;\n]*(_auth|token|secret|password|(api|access|secret)_?key)[ \t]*=[ \t]*["']?[^\s$"']`)
-	passwordInURL = regexp.MustCompile(`(?m)^[^#;\n]*://[^\s/:@]*:[^\s/@$][^\s/@]*@`)
+	// secretSettings each capture what may be a secret, in a line that is not a comment.
+	secretSettings = []*regexp.Regexp{
+		regexp.MustCompile(`(?im)^[^#;\n]*(?:_auth|token|secret|_pass|passw(?:or)?d|(?:api|access|secret)_?key)[ \t]*=[ \t]*["']?([^\s"']{6,})`),
+		regexp.MustCompile(`(?im)^[^#;\n]*_key[ \t]*=[ \t]*["']?([a-z0-9]{32,})`),
+		// A URL may have a password, a token in place of its user, or a conda token in its path.
+		regexp.MustCompile(`(?m)^[^#;\n]*://[^\s/:@]*:([^\s/@]+)@`),
+		regexp.MustCompile(`(?m)^[^#;\n]*://([\w-]{20,})@`),
+		regexp.MustCompile(`(?m)^[^#;\n]*://[^\s/]+/t/([\w-]{20,})/`),
+	}
+	// notASecret matches a reference to a secret that is kept elsewhere, a placeholder, and a tokenizer's <pad> or [SEP].
+	notASecret = regexp.MustCompile("(?i)^([$`<\\[{#=/~]|\\w+://|\\./|your|change|xxx)")
 )
 
 // maxSize is that of the largest file whose content is read. It allows for a chain of certificates before a key.
@@ -58,7 +67,7 @@ func IsIn(content *io.SectionReader, paths ...string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if slices.ContainsFunc(paths, isSettingsPath) && (secretSetting.Match(data) || passwordInURL.Match(data)) {
+	if slices.ContainsFunc(paths, isSettingsPath) && setsASecret(data) {
 		return true, nil
 	}
 	mayBeKey := bytes.Contains(data, []byte("PRIVATE KEY")) || bytes.HasPrefix(data, []byte("PuTTY"))
@@ -75,4 +84,15 @@ func isCredentialPath(absolute string) bool {
 
 func isSettingsPath(absolute string) bool {
 	return settingsPath.MatchString(absolute) && !sampleName.MatchString(path.Base(absolute))
+}
+
+func setsASecret(settings []byte) bool {
+	for _, pattern := range secretSettings {
+		for _, match := range pattern.FindAllSubmatch(settings, -1) {
+			if !notASecret.Match(match[1]) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -43,21 +43,21 @@ func (p *Pipeline) stackLayers(ctx context.Context, names []string, assembled ma
 	for _, name := range names {
 		finished, found := assembled[name]
 		if !found {
-			written := outputs.Subtree("/" + name)
-			err := recipe.FinishOutput(written)
+			output := outputs.Subtree("/" + name)
+			written, err := recipe.FinishOutput(output)
 			if err != nil {
 				return stacked, err
 			}
-			directories.keepInOutput(written)
-			private.apply(written)
+			directories.keepInOutput(output)
+			private.apply(output)
 			if recipe.IsRunBlock(name) {
-				left, err := credentialsIn(written)
+				left, err := credentialsIn(output, written)
 				if err != nil {
 					return stacked, err
 				}
 				credentials = append(credentials, left...)
 			}
-			if finished, err = p.finishLayer(ctx, name, written); err != nil {
+			if finished, err = p.finishLayer(ctx, name, output); err != nil {
 				return stacked, err
 			}
 		}
@@ -115,8 +115,11 @@ func (p *Pipeline) label(
 		}
 	}
 	baseUser := assembled[r.Image[0]].User
-	findings = slices.Concat(audited.Findings, findings, stacked.findings, unsetVariableFindings(r), unknownUserFindings(cell, baseUser))
-	result.Findings = rules.Waive(findings, waivers)
+	result.Findings = slices.Concat(
+		rules.Waive(slices.Concat(audited.Findings, findings, unknownUserFindings(cell, baseUser)), waivers),
+		// A pin's waivers are for the pin's own files, and not for what this stack adds.
+		rules.Waive(slices.Concat(stacked.findings, unsetVariableFindings(r)), cell.Declared.Waivers),
+	)
 	if abi.VerdictOf(result.Findings) == abi.Refused {
 		return result, fault.No("the finished image breaks the rule %s", abi.Select(result.Findings, abi.Error)[0].Rule)
 	}

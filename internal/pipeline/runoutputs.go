@@ -47,12 +47,12 @@ func (p privateFiles) findings() []abi.Finding {
 		"end the run block with `chmod -R a+rX` on them, or waive this if they are meant to be private")}
 }
 
-// credentialsIn lists the credential files in the output of a run block.
+// credentialsIn lists the credential files among those that a run block wrote.
 // It passes over installed Python packages, many of which have keys for their own tests.
-func credentialsIn(tree *layer.Tree) ([]string, error) {
+func credentialsIn(tree *layer.Tree, written []string) ([]string, error) {
 	var names []string
-	for _, name := range tree.Paths() {
-		if strings.Contains(name, "/site-packages/") {
+	for _, name := range written {
+		if strings.Contains(name, "/site-packages/") || strings.Contains(name, "/dist-packages/") {
 			continue
 		}
 		entry, _ := tree.Get(name)
@@ -73,7 +73,7 @@ func credentialFindings(names []string) []abi.Finding {
 	}
 	return []abi.Finding{rules.CredentialFiles.Finding(abi.Error,
 		"a run block left what looks like a credential in "+firstAndCount(names)+", which anyone who has the image could read",
-		"write it under ~, which the image does not keep, or remove it in the same run block; if it is meant to be published, waive this")}
+		"write it under /tmp, which the image does not keep, or remove it in the same run block; if it is meant to be published, waive this")}
 }
 
 func firstAndCount(names []string) string {

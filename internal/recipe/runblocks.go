@@ -69,29 +69,35 @@ func (r *Recipe) addCommand(build plan.Build, step Step, root []string, cleanUp 
 }
 
 // FinishOutput completes the layer of a command with the files that it removed, its directories, modes and owners.
+// It returns the paths that the command wrote, without those that it only gave another mode or owner.
 // It leaves the output of any other step as it is.
-func FinishOutput(tree *layer.Tree) error {
+func FinishOutput(tree *layer.Tree) (written []string, err error) {
 	report, err := tree.ReadFile(changesReport)
 	if report == nil {
-		return err
+		return nil, err
 	}
 	tree.Remove(changesReport)
 	// Paths are in base64, as a file's name need not be UTF-8.
 	var changes struct {
 		Removed [][]byte
 		Changed []struct {
-			Path []byte
+			Path    []byte
+			Written bool
 			layer.Attributes
 		}
 	}
 	if err := json.Unmarshal(report, &changes); err != nil {
-		return fmt.Errorf("read what a command changed: %w", err)
+		return nil, fmt.Errorf("read what a command changed: %w", err)
 	}
 	for _, name := range changes.Removed {
 		tree.PutBytes(layer.WhiteoutOf(string(name)), 0o644, nil)
 	}
 	for _, changed := range changes.Changed {
-		tree.SetAttributes(path.Join("/", string(changed.Path)), changed.Attributes)
+		name := path.Join("/", string(changed.Path))
+		tree.SetAttributes(name, changed.Attributes)
+		if changed.Written {
+			written = append(written, name)
+		}
 	}
-	return nil
+	return written, nil
 }

@@ -13,7 +13,7 @@ var (
 		ID: "credential-files", Title: "A run block left a credential in the image",
 		Explanation: "Anyone who has an image can read all of its layers, whatever the modes of their files, and even if a later run block removed them. " +
 			"The files that count are those that a copy block refuses: .netrc, .env, private keys and the like.",
-		Cure: "Write the file under ~, which lasts from one run block to the next and is then thrown away, or remove it in the block that made it. " +
+		Cure: "Write the file under /tmp, which lasts from one run block to the next and is then thrown away, or remove it in the block that made it. " +
 			"Waive the rule for files that are meant to be published, such as SSH host keys.",
 		Source: "https://github.com/opencontainers/image-spec/blob/main/layer.md", Waivable: true,
 	}

@@ -3,6 +3,7 @@ package hostfiles
 import (
 	"archive/tar"
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -151,7 +152,7 @@ func TestWhatIsCopied(t *testing.T) {
 				".gitignore": "private/\n*.log", "util.py": "", "lib/a": "", "lib/b": "-> a", "lib/x.log": "", "private/p": "",
 				"src/util.py": "-> ../util.py", "src/lib": "-> ../lib", "src/p": "-> ../private/p", "src/q": "-> ../src/util.py",
 			},
-			request: Request{Path: "src"}, want: "lib/a lib/b q util.py",
+			request: Request{Path: "src"}, want: "lib/a lib/b->a q util.py",
 		},
 		"links out of the project that the stack includes": {
 			files:   files{"far/a": "", "far/b": "", "p/all": "-> ../far", "p/some": "-> ../far"},
@@ -210,13 +211,21 @@ func TestWhatWasLeftOutIsCounted(t *testing.T) {
 }
 
 func TestIgnoredTargetsOfLinksChangeNothing(t *testing.T) {
-	files := map[string]string{".gitignore": "*.pt\ndata/", "src/w/latest": "-> big.pt", "src/data.d": "-> ../data", "src/a": ""}
-	fresh, _, err := copyOf(t, project(t, files), Request{Path: "src"})
-	if want := []string{"a", "w/latest->big.pt"}; err != nil || !reflect.DeepEqual(fresh, want) {
+	files := map[string]string{
+		"p/.gitignore":   "*.pt\ndata/\nlogs/*\n/scratch\n/src/here",
+		"p/src/w/latest": "-> big.pt", "p/src/common": "-> ../common", "p/common/latest": "-> big.pt", "p/src/t": "-> here/t",
+		"p/src/data.d": "-> ../data", "p/src/logs.d": "-> ../logs", "p/src/scratch": "-> ../scratch",
+	}
+	request := Request{Path: "p/src", StackDir: "p"}
+	fresh, _, err := copyOf(t, project(t, files), request)
+	if want := []string{"common/latest->big.pt", "t->here/t", "w/latest->big.pt"}; err != nil || !reflect.DeepEqual(fresh, want) {
 		t.Fatalf("a fresh checkout gave %q, %v", fresh, err)
 	}
-	files["src/w/big.pt"], files["data/x"] = "", ""
-	if used, _, err := copyOf(t, project(t, files), Request{Path: "src"}); err != nil || !reflect.DeepEqual(used, fresh) {
+	maps.Copy(files, map[string]string{
+		"p/src/w/big.pt": "", "p/common/big.pt": "", "p/data/x": "", "p/logs/x": "",
+		"far/t": "", "p/scratch": "-> $ROOT/far", "p/src/here": "-> $ROOT/far",
+	})
+	if used, _, err := copyOf(t, project(t, files), request); err != nil || !reflect.DeepEqual(used, fresh) {
 		t.Errorf("with the ignored files there, got %q, %v", used, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"stackbuild/internal/install"
 )
@@ -18,48 +19,79 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 	if err != nil {
 		return false, err
 	}
+	// Unless the stack asks for what is behind the link, its text decides, so that ignored files change nothing.
+	if reason == kept && !c.filter.isIncluded(link.relative) && !c.filter.mayKeepUnder(link.relative, gitignored) {
+		if c.meansTheSameInImage(link, text) {
+			return c.keepLink(ctx, link)
+		}
+		ignored, err := c.leadsToIgnored(link, text)
+		if ignored || err != nil {
+			c.leftOut.add(gitignored, link)
+			return false, err
+		}
+	}
+
 	target, exists := targetOf(link.host)
 	inside, isInside := relativeWithin(c.root, target)
-	if reason != kept && (!exists || isInside) {
+	switch {
+	case exists && !isInside:
+		return c.copyLinkTarget(ctx, link, target, reason)
+	case reason != kept:
 		c.leftOut.add(reason, link)
 		return false, nil
+	case c.meansTheSameInImage(link, text):
+		return c.keepLink(ctx, link)
+	case !exists:
+		return false, fmt.Errorf("the link %s leads to %s, which does not exist; add it to exclude, "+
+			"and if the image needs such a link, make it in a run block with `ln -s`", link.relative, text)
 	}
-	if exists && !isInside {
-		return c.copyLinkTarget(ctx, link, target, reason)
-	}
-
-	name := path.Join(c.to, link.relative)
-	asWritten := path.Join(path.Dir(link.relative), text)
-	staysInside := !path.IsAbs(text) && filepath.IsLocal(asWritten)
-	if !exists && !staysInside {
-		return false, c.leaveOutDanglingLink(link, text)
-	}
-	if err := install.HostFile(ctx, c.tree, link.host, name, link.mode); err != nil {
-		return false, err
-	}
-	c.files++
-	if exists && (!staysInside || filepath.Join(c.root, link.relative) != link.host) {
-		c.linkDirectly(link.relative, inside)
-	}
-	return true, nil
+	added, err = c.keepLink(ctx, link)
+	c.linkDirectly(link.relative, inside)
+	return added, err
 }
 
-// leaveOutDanglingLink refuses a link that leaves the copied directory and leads nowhere, unless git ignores its target.
-// Such a target is absent from a fresh checkout, and is left out where it exists.
-func (c *copier) leaveOutDanglingLink(link file, text string) error {
-	target := filepath.Join(filepath.Dir(link.host), text)
-	if !path.IsAbs(text) && c.filter.isInProject(target) && !c.filter.isIncluded(link.relative) {
-		_, ignored, err := rulesAbove(c.filter.topOf(target), target, true)
-		if err != nil {
-			return err
-		}
-		if ignored {
-			c.leftOut.add(gitignored, link)
-			return nil
+func (c *copier) keepLink(ctx context.Context, link file) (added bool, err error) {
+	c.files++
+	return true, install.HostFile(ctx, c.tree, link.host, path.Join(c.to, link.relative), link.mode)
+}
+
+// meansTheSameInImage reports whether a link's text is relative, and climbs no higher than the directories that are copied with it.
+func (c *copier) meansTheSameInImage(link file, text string) bool {
+	if path.IsAbs(text) {
+		return false
+	}
+	onHost, inCopy := filepath.Dir(link.host), path.Dir(link.relative)
+	descended := false
+	for part := range strings.SplitSeq(text, "/") {
+		switch {
+		case part == "" || part == ".":
+		case part != "..":
+			descended = true
+		case descended || inCopy == ".":
+			return false
+		default:
+			onHost, inCopy = filepath.Dir(onHost), path.Dir(inCopy)
 		}
 	}
-	return fmt.Errorf("the link %s leads to %s, which does not exist; add it to exclude, "+
-		"and if the image needs such a link, make it in a run block with `ln -s`", link.relative, text)
+	// The two differ above a directory that was copied in place of a link.
+	resolved, _ := targetOf(filepath.Join(c.root, inCopy))
+	return resolved == onHost
+}
+
+// leadsToIgnored reports whether a link names a path of the project, outside the copied directory, that a fresh checkout lacks.
+func (c *copier) leadsToIgnored(link file, text string) (bool, error) {
+	target := filepath.Join(filepath.Dir(link.host), text)
+	if _, isInside := relativeWithin(c.root, target); isInside || path.IsAbs(text) || !c.filter.isInProject(target) {
+		return false, nil
+	}
+	top := c.filter.topOf(target)
+	if info, err := os.Stat(target); err == nil {
+		_, ignored, err := rulesAbove(top, target, info.IsDir())
+		return ignored, err
+	}
+	// Asking about a file under it also finds a rule such as "data/*".
+	_, ignored, err := rulesAbove(top, filepath.Join(target, "any"), false)
+	return ignored, err
 }
 
 // targetOf returns the real path that a link leads to, or false if it leads nowhere.

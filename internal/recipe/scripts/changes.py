@@ -30,12 +30,16 @@ def snapshot(directory: str = "/") -> Snapshot:
     return files
 
 
+def was_written(before: os.stat_result, after: os.stat_result) -> bool:
+    return (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns)
+
+
 def has_changed(before: os.stat_result, after: os.stat_result) -> bool:
     if (before.st_mode, before.st_uid, before.st_gid) != (after.st_mode, after.st_uid, after.st_gid):
         return True
     if stat.S_ISDIR(after.st_mode):
         return False
-    if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+    if was_written(before, after):
         return True
     # Another build that links the same file moves its ctime too; a file that was written has left its links behind.
     return (before.st_ctime_ns, before.st_nlink) != (after.st_ctime_ns, after.st_nlink) and after.st_nlink == 1
@@ -77,8 +81,14 @@ def export(before: Snapshot, after: Snapshot, report: str) -> None:
     directories = {"/", *(name for name, info in after.items() if stat.S_ISDIR(info.st_mode))}
     removed = [name for name in sorted(before) if name not in after and os.path.dirname(name) in directories]
     entries = [
-        {"path": encode(name), "mode": stat.S_IMODE(info.st_mode), "uid": info.st_uid, "gid": info.st_gid}
-        for name, info in ((name, after[name]) for name in changed)
+        {
+            "path": encode(name),
+            "mode": stat.S_IMODE(after[name].st_mode),
+            "uid": after[name].st_uid,
+            "gid": after[name].st_gid,
+            "written": name not in before or was_written(before[name], after[name]),
+        }
+        for name in changed
     ]
     with open(report, "w") as file:
         json.dump({"removed": [encode(name) for name in removed], "changed": entries}, file)
