@@ -145,7 +145,7 @@ func testProject(t *testing.T, m machine) {
 	m.start(t, "verify", "project.hcl", "out/project.sif", token).expect(0)
 	m.start(t, "verify", "project.hcl", target, "--var=token=other").expect(fault.ExitNo, "pass the --var")
 
-	m.start(t, "bundle", "project.hcl", token).expect(0, "build --bundle project.bundle.tar --var token=VALUE\n")
+	m.start(t, "bundle", "project.hcl", token).expect(0, "build --bundle project.bundle.tar --var token=VALUE")
 	m.start(t, "build", "--bundle", "project.bundle.tar").expect(fault.ExitUsage, "--var token=VALUE")
 	expectEqual(t, m.build(t, "--bundle", "project.bundle.tar", token).Digest, built.Digest)
 

@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,7 +29,24 @@ func looksPrinted(lines []line) bool {
 		case strings.TrimSpace(l.text) == "":
 		case match == nil, mentionsAudited.MatchString(match[2]), continuesAsScript.MatchString(match[2]):
 			return false
-		case isAudited(match[1]) && strings.ContainsAny(match[2], " \t$`'\"“”‘’\\;&|<>()~"):
+		case isAudited(match[1]) && !isLiteralPathList(match[2]):
+			return false
+		}
+	}
+	return true
+}
+
+// isLiteralPathList reports whether a value has no shell syntax. To a shell a space starts a command,
+// so an entry with one counts as literal only if this machine has such a path.
+func isLiteralPathList(value string) bool {
+	if strings.ContainsAny(value, "\t$`'\"“”‘’\\;&|<>()~") {
+		return false
+	}
+	for entry := range strings.SplitSeq(value, ":") {
+		if !strings.Contains(entry, " ") {
+			continue
+		}
+		if _, err := os.Stat(entry); err != nil {
 			return false
 		}
 	}

@@ -2,7 +2,9 @@ package subject
 
 import (
 	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -137,4 +139,18 @@ func FuzzVariables(f *testing.F) {
 			t.Errorf("%q gave %v", text, err)
 		}
 	})
+}
+
+func TestOneLineOfEnvMayNameADirectoryWithASpace(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "my project/lib")
+	file := []byte("LD_LIBRARY_PATH=" + dir + ":/lib\n")
+	if got, err := parseVariables("job.env", file); err == nil {
+		t.Errorf("what may be a command was read as %q", got)
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := parseVariables("job.env", file); err != nil || got["LD_LIBRARY_PATH"] != dir+":/lib" {
+		t.Errorf("got %q, %v", got, err)
+	}
 }
