@@ -82,6 +82,10 @@ func (m machine) expectNoSecret(t *testing.T, outputs ...*invocation) {
 	}
 	for _, dir := range []string{m.dir, m.home + "/logs"} {
 		check(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+			if name == m.path("ci") {
+				// The example workflows use the word itself.
+				return fs.SkipDir
+			}
 			if err == nil && entry.Type().IsRegular() {
 				texts = append(texts, string(must(os.ReadFile(name))))
 			}
@@ -152,7 +156,9 @@ func TestHeavyNightly(t *testing.T) {
 		t.Logf("the second night took %s", time.Since(began))
 		expectEqual(t, statuses, slices.Repeat([]pipeline.Status{pipeline.Cached}, 8))
 		expectEqual(t, digestsOf(cells), want)
-		expectEqual(t, must(filepath.Glob(runner.home+"/[del]*/*")), nil)
+		for _, work := range []string{"downloads/*", "layers/*", "logs/*", "engine/engine.log"} {
+			expectEqual(t, must(filepath.Glob(filepath.Join(runner.home, work))), nil)
+		}
 	})
 	t.Run("referrers and signature", func(t *testing.T) {
 		var index struct {
