@@ -16,7 +16,8 @@ func WithDevel(cells []Cell) (all []Cell, err error) {
 		build.Declared = cell.Declared.WithDevel()
 		switch {
 		case cell.Declared.From.Text != "":
-			return nil, fault.Usage("%s: a stack with from cannot add a toolchain; leave out --devel, and for a compiler take from a pin of the -devel image", cell.Declared.Location("from"))
+			return nil, fault.Usage("%s: a stack with from cannot add a toolchain; "+
+				"leave out --devel, and for a compiler take from a pin of the -devel image", cell.Declared.Location("from"))
 		case build.Toolchain.Image != nil && build.JIT == nil:
 			return nil, fault.Usage("%s: a toolchain image's compiler cannot be lifted out; set jit = true to lock its packaged peer", cell.Declared.Location("toolchain"))
 		case slices.ContainsFunc(cells, func(other Cell) bool { return other.Declared.Name == build.Declared.Name }):
