@@ -65,6 +65,9 @@ type Input struct {
 	// Choices names the package among Files that stands for each choice that this input provides.
 	// The chosen version is that package's, so it is recorded only once.
 	Choices map[Choice]string
+	// HeldBack gives, for each package that is pinned at an older release because that has a wheel, the newer
+	// release that pip or uv would have compiled.
+	HeldBack map[string]string
 	// Image is set instead of Files if the request is for an image or a directory.
 	Image *abi.Image
 

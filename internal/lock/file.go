@@ -9,6 +9,7 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/extension"
 	"stackbuild/internal/abi/platform"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/version"
 )
 
@@ -43,6 +44,12 @@ type File struct {
 	From string `json:"from,omitempty"`
 	// Address is that block's URL. It is never stored.
 	Address string `json:"-"`
+	// URL is set for a requirement on a URL, a path or a git commit. It holds no credentials.
+	URL string `json:"url,omitempty"`
+	// Subdirectory is the directory of a source that has the package.
+	Subdirectory string `json:"subfolder,omitempty"`
+	// Metadata is set on a source among the wheels.
+	Metadata *sdist.Metadata `json:"metadata,omitempty"`
 	// Measured is set on a framework's wheel.
 	Measured *abi.Wheel `json:"measured,omitempty"`
 	// Declares is set on the source archive of an extension.
@@ -55,6 +62,7 @@ const (
 	FromWheel     = "wheel."
 	FromMPI       = "mpi."
 	FromExtension = "extension."
+	FromPackage   = "package."
 )
 
 // HasDirectURL reports whether Address is the URL of the file itself, and not that of an index.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/version"
 )
 
@@ -29,6 +30,30 @@ type Request struct {
 	// Installed lists the packages that the image already has, as NAME==VERSION.
 	// The pinned files fit those versions, and do not include them.
 	Installed []string `json:"installed,omitempty"`
+	// Constraints limit the versions of packages without asking for them.
+	Constraints []string `json:"constraints,omitempty"`
+	// Searched lists, in order, the index blocks on which every package is looked for.
+	Searched []SearchedIndex `json:"searched,omitempty"`
+	// Policy holds the user's options for the resolver.
+	Policy abi.ResolverPolicy `json:"policy,omitzero"`
+	// Local describes the packages that are built from the user's directories. The pinned files include what
+	// those require, and not the packages themselves.
+	Local []LocalPackage `json:"local,omitempty"`
+}
+
+// A SearchedIndex is an index block on which every package is looked for.
+type SearchedIndex struct {
+	Name string        `json:"name"`
+	Role abi.IndexRole `json:"role"`
+}
+
+// A LocalPackage is a package in one of the user's directories.
+type LocalPackage struct {
+	// Path is relative to the stack file.
+	Path string `json:"path"`
+	sdist.Metadata
+	// Fingerprint is a hash of the files that the metadata came from, if it took a build step to read it.
+	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
 // A Group is a part of a request whose files are installed together. A file belongs to the first group that needs it.

@@ -4,6 +4,7 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/abi/platform"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/stack"
 )
@@ -46,6 +47,23 @@ type Build struct {
 	Extensions []Extension
 	// CopyDigests holds a hash of the files of each copy block, in the order of Declared.Copies.
 	CopyDigests []string
+	// LocalPackages are in the order of Declared.LocalPackages, once they have been read.
+	LocalPackages []LocalPackage
+	// SourcePackages are the sources that the stack's packages resolved to, once they have been resolved.
+	// They include those that are compiled as extensions, and Horovod if a package requires it.
+	SourcePackages []sdist.Metadata
+	// NumPy is the version that the stack's packages resolved to, once they have been resolved.
+	NumPy string
+}
+
+// A LocalPackage is a package in one of the user's directories.
+type LocalPackage struct {
+	stack.LocalPackage
+	Metadata sdist.Metadata
+	// Fingerprint is as in lock.LocalPackage.
+	Fingerprint string
+	// Digest is a hash of all its files.
+	Digest string
 }
 
 // Python is the interpreter of a build.

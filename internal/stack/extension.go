@@ -46,8 +46,13 @@ type Extension struct {
 	// Ops are the DeepSpeed ops to compile.
 	Ops []string
 	// CUDA is nil if the planner is to decide.
-	CUDA     *bool
-	Location string
+	CUDA *bool
+	// Required is set if the package is among the stack's requirements or their dependencies. It is then resolved
+	// with them, and its source is the one that they resolve to.
+	Required bool
+	// Automatic is set if it has no block, and was found to compile against the framework. It is also Required.
+	Automatic bool
+	Location  string
 }
 
 // A Patch is a unified diff. Its name is its path as the user wrote it.

@@ -19,6 +19,11 @@ type Package struct {
 	Location string
 	// File is the requirements file that has it, or "" for the packages attribute.
 	File string
+	// Position is its place in the order in which the user wrote the requirements, which decides ties in uv.
+	Position int
+	// URL is set for a wheel, a source archive or a git repository that is on no index. It holds no credentials, and
+	// a local file is a path from the stack file. Such a package has no Name if the user gave none.
+	URL string
 }
 
 // decodePackages merges a stack's packages attribute with the files of its requirements attribute.

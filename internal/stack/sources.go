@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/base/set"
@@ -52,6 +53,8 @@ type Index struct {
 	Name     string
 	URL      string
 	Packages []string
+	// Role says whether other packages are looked for on it too.
+	Role abi.IndexRole
 }
 
 // IndexOf returns the index block that names a package, or nil.

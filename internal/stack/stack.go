@@ -50,9 +50,10 @@ func (c Cell) WithDevel() Cell {
 type Settings struct {
 	// Packages include those of the requirements files.
 	Packages []Package
-	Conda    []string
-	Env      map[string]string
-	Labels   map[string]string
+	Dependencies
+	Conda  []string
+	Env    map[string]string
+	Labels map[string]string
 	// StringABI is unknown unless the stack sets cxx11_abi.
 	StringABI abi.StringABI
 

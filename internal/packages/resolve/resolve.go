@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/index"
@@ -28,6 +30,36 @@ type Options struct {
 	Extras map[string][]string
 	// Pythons narrows a request's Python to the patch releases that the image may have.
 	Pythons version.Constraint
+	// Addresses maps the URLs in a request's specifications to the URLs to fetch.
+	Addresses map[string]string
+	// Hashes holds, for some packages, the SHA-256 hashes that the user allows their files to have.
+	Hashes map[string][]string
+	// AsOf, unless it is zero, hides the files that were published after it.
+	AsOf time.Time
+	// ReadSource returns the metadata of a source archive or a git commit, whose hash is known.
+	// If it is nil, only wheels are considered.
+	ReadSource func(ctx context.Context, source lock.File, python string) (sdist.Metadata, error)
+	// Compiling says what to do about a release that has Linux wheels, of which none fits the request.
+	Compiling CompilePolicy
+}
+
+// A CompilePolicy says what to do about a release that has Linux wheels, of which none fits the request.
+// A release that has none at all is always built from source.
+type CompilePolicy int
+
+const (
+	// CompileIfNeeded takes an older release that has a wheel, and compiles the source if there is none.
+	CompileIfNeeded CompilePolicy = iota
+	// OlderWheelOnly takes an older release that has a wheel, and otherwise fails with NeedsCompiling set.
+	OlderWheelOnly
+	// NewestWheelOnly fails with NeedsCompiling set.
+	NewestWheelOnly
+)
+
+// ExportUVLock has uv convert the part of a project's uv.lock that some extras and groups need to a pylock.toml.
+// It changes no file, and runs none of the project's code.
+func ExportUVLock(ctx context.Context, downloads *store.Store, dir string, extras, groups []string) ([]byte, error) {
+	return nil, errors.ErrUnsupported
 }
 
 // A Resolver resolves the requests of one cell against the machine's indexes.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -150,7 +151,7 @@ func expectFiles(t *testing.T, input lock.Input, err error, want map[string]stri
 func expectUnavailable(t *testing.T, err error, want UnavailableError) {
 	t.Helper()
 	got, ok := errors.AsType[*UnavailableError](err)
-	if !ok || *got != want {
+	if !ok || !reflect.DeepEqual(*got, want) {
 		t.Errorf("got %#v, want %#v", err, want)
 	}
 }

@@ -21,6 +21,10 @@ type UnavailableError struct {
 	// NoSuchVersion is set if the index has no version of Package in the requested range,
 	// so that no change to the rest of the request could help.
 	NoSuchVersion bool
+	// NeedsCompiling is set if the request could be satisfied under [CompileIfNeeded].
+	NeedsCompiling bool
+	// Involved names the requested packages that lead to the conflict, if that is known.
+	Involved []string
 }
 
 func (e *UnavailableError) Error() string {

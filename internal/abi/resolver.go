@@ -1,0 +1,28 @@
+package abi
+
+// A ResolverPolicy holds the options of pip and uv that change which files a requirement resolves to.
+type ResolverPolicy struct {
+	// Prereleases allows them for every package.
+	Prereleases bool `json:"prereleases,omitempty"`
+	// FirstIndex takes each package from the first index that has it, as uv does. pip takes the best of all.
+	FirstIndex bool `json:"first_index,omitempty"`
+	// OnlyBinary and NoBinary name packages, or are ":all:".
+	OnlyBinary []string `json:"only_binary,omitempty"`
+	NoBinary   []string `json:"no_binary,omitempty"`
+	// ExcludeNewer is a date or a time. Files that were uploaded after it are ignored.
+	ExcludeNewer string `json:"exclude_newer,omitempty"`
+}
+
+// An IndexRole says which packages are looked for on an index.
+type IndexRole string
+
+const (
+	// ExplicitIndex has only the packages that are assigned to it.
+	ExplicitIndex IndexRole = ""
+	// ExtraIndex is searched as well as the default one.
+	ExtraIndex IndexRole = "extra"
+	// DefaultIndex takes the place of the machine's own indexes.
+	DefaultIndex IndexRole = "default"
+	// FindLinks is a page or a directory of files, which is searched as well as the indexes.
+	FindLinks IndexRole = "find-links"
+)
