@@ -1,6 +1,9 @@
 // Package sdist describes Python packages that come as source: an archive, a git commit or a directory.
 package sdist
 
+// LegacyBackend builds a source that names no backend, by running its setup.py.
+const LegacyBackend = "setuptools.build_meta:__legacy__"
+
 // Metadata is what locking and building need to know about a source.
 type Metadata struct {
 	// Name is normalized.
@@ -15,6 +18,10 @@ type Metadata struct {
 	Extras []string `json:"extras,omitempty"`
 	// BuildRequires holds all that its build needs, including the backend and what the backend asks for.
 	BuildRequires []string `json:"build_requires,omitempty"`
+	// Backend is the build backend that its pyproject.toml names, or "" for [LegacyBackend].
+	Backend string `json:"backend,omitempty"`
+	// BackendPath lists the directories of the source from which the backend is imported.
+	BackendPath []string `json:"backend_path,omitempty"`
 	// Native is set if its build may run a compiler.
 	Native bool `json:"native,omitempty"`
 	// Framework names the framework that it compiles against, as in frameworks.Spec.Name, or is "".
