@@ -38,6 +38,10 @@ func ExtensionRequest(declared stack.Cell, extension stack.Extension, archive lo
 		request.UserFile = archiveID(archive)
 		return request
 	}
+	request.Searched = searchedIndexes(declared)
+	request.Policy = declared.Policy
+	// The block asks for a source, whatever the user's files say about other packages.
+	request.Policy.OnlyBinary = nil
 	if index := declared.IndexOf(extension.Sdist.Name); index != nil {
 		request.Indexes = map[string]string{extension.Sdist.Name: index.Name}
 	}
@@ -54,47 +58,68 @@ func ExtensionRequiring(build plan.Build, pkg string) string {
 	return ""
 }
 
-// extensionRequests asks for the tools and wheels that only the extensions' compiles need. It never returns nil.
+// extensionRequests asks for the wheels that only the extensions' compiles need. It never returns nil.
 func extensionRequests(build plan.Build) map[string]lock.Request {
 	requests := map[string]lock.Request{}
-	if len(build.Extensions) == 0 {
-		return requests
-	}
-	requests[extensionToolsInput] = condaRequest(group(extensionToolsGroup, "make", "patch"))
-
-	// A compile takes these from the image. An extension must be compiled against the numpy that it will run with.
-	inImage := slices.Concat(
-		compiledPackages(build), packagingTools, []string{build.Wheel.Package, "numpy", "oldest-supported-numpy"},
-	)
 	for _, extension := range build.Extensions {
-		var specs []string
-		for _, spec := range buildRequirements(extension) {
-			pkg := lock.PackageOf(spec)
-			if !slices.Contains(inImage, pkg) && frameworks.OfPackage(pkg) == "" {
-				specs = append(specs, spec)
-			}
+		// An extension that is resolved with the user's requirements must not move their versions, so it gets
+		// packaging tools of its own. They still have to suit the framework, which its build imports.
+		tools := packagingTools
+		var caps []string
+		if extension.Required {
+			tools = nil
+			caps = build.Caps
 		}
+		inImage := slices.Concat(compiledPackages(build), tools, frameworkAndNumPy(build))
+
+		specs := withoutProvided(buildRequirements(build, extension), inImage)
 		if len(specs) == 0 {
 			continue
 		}
-		requests[BuildRequiresInput(extension.Name)] = lock.Request{
-			Kind:      lock.Wheel,
-			Python:    build.Python.Minor,
-			Groups:    []lock.Group{group(buildRequiresGroup, set.Sorted(specs)...)},
-			Indexes:   indexesByPackage(build),
-			Overrides: excludingOverrides(inImage...),
-		}
+		request := newBuildRequiresRequest(build, specs)
+		request.Overrides = excludingOverrides(inImage...)
+		request.Constraints = slices.Concat(request.Constraints, caps)
+		requests[BuildRequiresInput(extension.Name)] = request
 	}
 	return requests
 }
 
-// requiredSpecs returns what the extensions require of the image: all that they need to run,
-// and the releases of the packaging tools that their compiles need.
+// frameworkAndNumPy names the packages that a compile against the framework takes from the image.
+// It must use the numpy that it will run with.
+func frameworkAndNumPy(build plan.Build) []string {
+	return []string{build.Wheel.Package, numPyPackage, "oldest-supported-numpy"}
+}
+
+// withoutProvided returns the requirements that are neither on one of the image's packages nor on any framework.
+func withoutProvided(specs, inImage []string) []string {
+	return slices.DeleteFunc(slices.Clone(specs), func(spec string) bool {
+		pkg := lock.PackageOf(spec)
+		return slices.Contains(inImage, pkg) || frameworks.OfPackage(pkg) != ""
+	})
+}
+
+// extensionConstraints returns the versions that blocks give for extensions which are resolved with the requirements.
+func extensionConstraints(declared stack.Cell) []string {
+	var constraints []string
+	for _, extension := range declared.Extensions {
+		if extension.Required && !extension.Automatic && extension.Sdist.Range != "" {
+			constraints = append(constraints, extension.Sdist.Name+string(extension.Sdist.Range))
+		}
+	}
+	return constraints
+}
+
+// requiredSpecs returns what the extensions require of the image, and the resolver would not find by itself:
+// what they need to run, and the releases of the packaging tools that their compiles need.
 func requiredSpecs(build plan.Build) []string {
 	var specs []string
 	for _, extension := range build.Extensions {
+		if extension.Required {
+			specs = append(specs, addedRequirements(build, extension)...)
+			continue
+		}
 		specs = append(specs, runRequirements(build, extension)...)
-		for _, spec := range buildRequirements(extension) {
+		for _, spec := range buildRequirements(build, extension) {
 			if slices.Contains(packagingTools, lock.PackageOf(spec)) {
 				specs = append(specs, spec)
 			}
@@ -128,9 +153,36 @@ func compiledPackages(build plan.Build) []string {
 	return append(names, horovodPackage)
 }
 
+// separatelyLockedPackages lists those of [compiledPackages] whose sources are not resolved with the wheels.
+func separatelyLockedPackages(build plan.Build) []string {
+	var names []string
+	for _, extension := range build.Extensions {
+		if !extension.Required {
+			names = append(names, packageOf(extension))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return append(names, horovodPackage)
+}
+
+// wronglyRequiredPackages lists what the extensions among the wheels declare, and their built-in recipes ignore.
+func wronglyRequiredPackages(build plan.Build) []string {
+	var names []string
+	for _, extension := range build.Extensions {
+		for _, pkg := range extension.Recipe().Ignores {
+			if extension.Required && !namesPackage(addedRequirements(build, extension), pkg) {
+				names = append(names, pkg)
+			}
+		}
+	}
+	return names
+}
+
 // requiresPackage reports whether an extension needs a package, either to run or to compile.
 func requiresPackage(build plan.Build, extension plan.Extension, pkg string) bool {
-	return namesPackage(runRequirements(build, extension), pkg) || namesPackage(buildRequirements(extension), pkg)
+	return namesPackage(slices.Concat(runRequirements(build, extension), buildRequirements(build, extension)), pkg)
 }
 
 // namesPackage reports whether any of specs is a requirement on a package.
@@ -147,7 +199,12 @@ func runRequirements(build plan.Build, extension plan.Extension) []string {
 			specs = append(specs, spec)
 		}
 	}
-	return slices.Concat(specs, builtInRequirements(build, extension), extension.Requires)
+	return append(specs, addedRequirements(build, extension)...)
+}
+
+// addedRequirements returns what an extension needs to run, and its source does not declare.
+func addedRequirements(build plan.Build, extension plan.Extension) []string {
+	return slices.Concat(builtInRequirements(build, extension), extension.Requires)
 }
 
 // builtInRequirements returns the requirements of an extension's built-in recipe, with their placeholders filled in.
@@ -179,9 +236,10 @@ func builtInRequirements(build plan.Build, extension plan.Extension) []string {
 
 // buildRequirements returns what an extension needs to compile. An entry of the block's build_requires replaces the
 // source's own for that package, which is often pinned too tightly.
-func buildRequirements(extension plan.Extension) []string {
+func buildRequirements(build plan.Build, extension plan.Extension) []string {
+	extra := build.Declared.ExtraBuildRequires[packageOf(extension)]
 	var specs []string
-	for _, spec := range slices.Concat(extension.Metadata.BuildRequires, extension.Recipe().BuildRequires) {
+	for _, spec := range slices.Concat(extension.Metadata.BuildRequires, extension.Recipe().BuildRequires, extra) {
 		if !namesPackage(extension.BuildRequires, lock.PackageOf(spec)) {
 			specs = append(specs, spec)
 		}

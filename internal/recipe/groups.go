@@ -28,8 +28,8 @@ const (
 	FrameworkGroup string = "framework"
 	// requiredGroup holds the wheels that the extensions need to run.
 	requiredGroup string = "required"
-	// packagesGroup holds the stack's own wheels.
-	packagesGroup string = "packages"
+	// PackagesGroup holds the stack's own Python packages.
+	PackagesGroup string = "packages"
 
 	// ToolchainGroup holds GCC and its sysroot.
 	ToolchainGroup string = "toolchain"
@@ -43,9 +43,9 @@ const (
 	stubsGroup string = "driver-stubs"
 	// mpiToolsGroup holds the tools that compiling an MPI needs.
 	mpiToolsGroup string = "mpi-tools"
-	// extensionToolsGroup holds the tools that compiling an extension needs.
+	// extensionToolsGroup holds the tools that compiling an extension or a source package needs.
 	extensionToolsGroup string = "extension-tools"
-	// buildRequiresGroup holds the wheels that only the compile of one extension needs.
+	// buildRequiresGroup holds the wheels that only the build of one source needs.
 	buildRequiresGroup string = "build-requires"
 
 	// HorovodSourceGroup holds Horovod's source archive.

@@ -27,7 +27,7 @@ func allLayers(build plan.Build, inputs lock.Cell) []Layer {
 func derivedLayers(build plan.Build, inputs lock.Cell) []Layer {
 	base := suppliedLayer(baseLayer, lock.FromInput, inputs[lock.FromInput].Image.Digest)
 	packages := withoutEmpty(
-		packageLayer(packagesLayer, inputs[lock.WheelsInput].Files[packagesGroup], wheelTarget(build)),
+		packageLayer(packagesLayer, inputs[lock.WheelsInput].Files[PackagesGroup], wheelTarget(build)),
 		newStubsLayer(build.Platform, inputs),
 	)
 	return slices.Concat([]Layer{base}, packages, aliasLayers(build, inputs), copyLayers(build))
@@ -46,7 +46,7 @@ func packageLayers(build plan.Build, inputs lock.Cell) []Layer {
 		packageLayer(cudaWheelsLayer, nvidiaWheels, wheelTarget(build)),
 		toolLayer(toolchainLayer, inputs[lock.CompilerInput].Files[ToolchainGroup], toolchainPrefix),
 		packageLayer(frameworkLayer, frameworkWheels, wheelTarget(build)),
-		packageLayer(packagesLayer, wheels[packagesGroup], wheelTarget(build)),
+		packageLayer(packagesLayer, wheels[PackagesGroup], wheelTarget(build)),
 		packageLayer(requiredLayer, wheels[requiredGroup], wheelTarget(build)),
 		toolLayer(extensionToolsLayer, inputs[extensionToolsInput].Files[extensionToolsGroup], extensionToolsPrefix),
 		newCondaLayer(build, inputs),

@@ -1,6 +1,8 @@
 package recipe
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +28,7 @@ func Requests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
 	}
 
 	requests := extensionRequests(build)
+	maps.Copy(requests, sourceBuildRequests(build))
 	requests[lock.SystemInput] = systemRequest(build)
 	requests[lock.RuntimeInput] = runtimeRequest(build)
 	requests[lock.WheelsInput] = WheelsRequest(build)
@@ -44,36 +47,58 @@ func Requests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
 	if needsStubs(build) {
 		requests[lock.StubsInput] = stubsRequest(build.Platform)
 	}
+	if len(build.Extensions) > 0 || hasNativeSources(build) {
+		requests[extensionToolsInput] = extensionToolsRequest()
+	}
 	if build.MPISource != nil {
 		requests[mpiToolsInput] = condaRequest(group(mpiToolsGroup, "diffutils", "make", "perl", "pkg-config"))
 	}
 
+	limitGLIBC(requests, build)
+	return requests
+}
+
+// derivedRequests asks only for what the stack adds to a pinned image.
+func derivedRequests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
+	build.NumPy = cmp.Or(pinnedVersion(pinned, numPyPackage), build.NumPy)
+	requests := sourceBuildRequests(build)
+	if specs := userSpecs(build.Declared.Packages, build.LocalPackages); len(specs) > 0 {
+		request := newUserRequest(build.Declared, build.LocalPackages, build.Python.Minor)
+		request.Groups = []lock.Group{group(PackagesGroup, specs...)}
+		request.Overrides = specsOf(build.Declared.Overrides)
+		request.Installed = slices.Concat(pinned.Wheels, frameworkAliases(build))
+		requests[lock.WheelsInput] = request
+	}
+	if hasNativeSources(build) {
+		requests[lock.ToolsInput] = buildToolsRequest()
+		requests[extensionToolsInput] = extensionToolsRequest()
+	}
+	limitGLIBC(requests, build)
+
+	if needsStubs(build) {
+		requests[lock.StubsInput] = stubsRequest(build.Platform)
+	}
+	return requests
+}
+
+// pinnedVersion returns the version of a Python package in a pinned image, or "" if the image lacks it.
+func pinnedVersion(pinned *abi.Image, pkg string) string {
+	for _, spec := range pinned.Wheels {
+		if release, found := strings.CutPrefix(spec, pkg+"=="); found {
+			return release
+		}
+	}
+	return ""
+}
+
+// limitGLIBC sets the build's [glibcLimit] in each request for binary packages.
+func limitGLIBC(requests map[string]lock.Request, build plan.Build) {
 	for name, request := range requests {
 		if request.Kind != lock.Sdist {
 			request.GLIBC = glibcLimit(build)
 			requests[name] = request
 		}
 	}
-	return requests
-}
-
-// derivedRequests asks only for what the stack adds to a pinned image.
-func derivedRequests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
-	requests := map[string]lock.Request{}
-	if len(build.Declared.Packages) > 0 {
-		requests[lock.WheelsInput] = lock.Request{
-			Kind:      lock.Wheel,
-			Python:    build.Python.Minor,
-			GLIBC:     glibcLimit(build),
-			Groups:    []lock.Group{userWheelsGroup(build)},
-			Indexes:   indexesByPackage(build),
-			Installed: slices.Concat(pinned.Wheels, frameworkAliases(build)),
-		}
-	}
-	if needsStubs(build) {
-		requests[lock.StubsInput] = stubsRequest(build.Platform)
-	}
-	return requests
 }
 
 // glibcLimit returns the oldest glibc that the packages must run on, or "" if the default is old enough.

@@ -26,6 +26,11 @@ func buildToolsRequest() lock.Request {
 	return condaRequest(group(buildToolsGroup, "cmake>=3.20,<4", "ninja", "patchelf=0.17"))
 }
 
+// extensionToolsRequest asks for the further tools that the builds of Python packages use.
+func extensionToolsRequest() lock.Request {
+	return condaRequest(group(extensionToolsGroup, "make", "patch"))
+}
+
 // toolPath returns the path of a program of a packaged toolchain, such as "g++".
 // conda-forge starts each program's name with the target triple.
 func toolPath(target platform.Platform, toolchain plan.Toolchain, tool string) string {
