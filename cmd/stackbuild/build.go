@@ -19,9 +19,12 @@ import (
 func (a *app) buildCommand() *cobra.Command {
 	var flags buildFlags
 	command := &cobra.Command{
-		Use:   "build FILE...",
+		Use:   "build FILE|DIRECTORY...",
 		Short: "Build, test, audit and publish the image of each cell",
 		Long: `Build, test, audit and publish the image of each cell. It first writes or updates the lock, if need be.
+
+A directory stands for its stackbuild.hcl. If it has none, that file is first written from the project in it,
+as "stackbuild init" would.
 
 An image is published only if its tests and its audit pass. A cell whose image is already in the state
 directory or in a target registry is not built again. If one cell fails, the others are still built.
@@ -34,8 +37,11 @@ A target of --to is one of:
   containerd:NAME       containerd's image store
   sif:FILE              a SIF file, for Apptainer and Singularity
   squashfs:FILE         a squashfs file
-  wheels:DIR            the wheels that were compiled for the image`,
-		Example: `  stackbuild build stacks/mxnet2-cpu.hcl
+  wheels:DIR            the wheels that were compiled for the image
+
+If a project has files of its own in the directory "images", the default target is oci:stackbuild-images.`,
+		Example: `  stackbuild build .
+  stackbuild build stacks/mxnet2-cpu.hcl
   stackbuild build stacks/nightly.hcl --to docker://registry.example.com/ml --tag '{cell}-{date}' --report report`,
 		Args: func(command *cobra.Command, paths []string) error {
 			if flags.request.Bundle != "" {
@@ -45,6 +51,9 @@ A target of --to is one of:
 		},
 		RunE: func(command *cobra.Command, paths []string) error {
 			flags.request.Stacks.Paths = paths
+			if !command.Flags().Changed("to") {
+				flags.targets = []string{"oci:" + pipeline.DefaultImageDir(paths)}
+			}
 			return a.build(command, flags)
 		},
 	}

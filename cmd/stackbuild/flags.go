@@ -19,13 +19,14 @@ type commonFlags struct {
 
 func stackFileArgs(_ *cobra.Command, args []string) error {
 	if len(args) == 0 {
-		return errors.New("name a stack file")
+		return errors.New("name a stack file, or a project's directory")
 	}
 	return nil
 }
 
 // addPlanningFlags adds the flags of the commands that plan stack files.
 func (a *app) addPlanningFlags(command *cobra.Command, stacks *pipeline.Stacks) {
+	stacks.Note = a.stderr.Note
 	flags := command.Flags()
 	flags.BoolVar(&a.options.Offline, "offline", false,
 		"use only the lock, the built-in catalogue and the state directory")

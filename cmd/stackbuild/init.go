@@ -19,13 +19,20 @@ func (a *app) initCommand() *cobra.Command {
 	var example string
 	command := &cobra.Command{
 		Use:   "init [TARGET]",
-		Short: "Write a stack file from a framework's wheel, an environment, an image or a shipped example",
-		Long: `Write a stack file from a framework's wheel, an environment, an image or a shipped example.
+		Short: "Write a stack file from a project, an environment, an image, a wheel or an example",
+		Long: `Write a stack file from a project, a file of dependencies, an environment, an image, a framework's wheel or
+a shipped example.
+
+From a project's directory, it writes a stackbuild.hcl that refers to the project's own files. It does the same
+for one such file: pip requirements, pyproject.toml, uv.lock, pylock.toml or a conda environment.yml. It runs
+none of the project's code, and needs no network.
 
 From an environment or an image, it keeps the framework, the Python, the MPI and the packages that were
 installed on purpose. Comments in the file say what it had to change. With no TARGET, it uses the active
 virtualenv or conda environment. It never replaces a file.`,
 		Example: `  stackbuild init --example mxnet2-cpu
+  stackbuild init .
+  stackbuild init requirements/gpu.txt -o gpu.hcl
   stackbuild init ~/envs/train
   stackbuild init dist/mxnet-2.0.0b1-py3-none-linux_x86_64.whl`,
 		Args: initArgs,
@@ -40,8 +47,9 @@ virtualenv or conda environment. It never replaces a file.`,
 
 	addEnvFlag(command, &request.JobEnv)
 	set := command.Flags()
-	set.StringVar(&request.Name, "name", "", "give the stack this `name` (default: that of the framework's package)")
-	set.StringVarP(&request.Output, "output", "o", "", "write this `file`, or - for standard output (default NAME.hcl)")
+	set.StringVar(&request.Name, "name", "", "give the stack this `name` (default: that of the project or the framework)")
+	set.StringVarP(&request.Output, "output", "o", "",
+		"write this `file`, or - for standard output (default: stackbuild.hcl in a project, otherwise NAME.hcl)")
 	set.StringVar(&example, "example", "",
 		"write the shipped stack of this `name`, with its lock: "+strings.Join(scaffold.Examples(), ", "))
 	completeExample := cobra.FixedCompletions(scaffold.Examples(), cobra.ShellCompDirectiveNoFileComp)
@@ -52,7 +60,10 @@ virtualenv or conda environment. It never replaces a file.`,
 func initArgs(command *cobra.Command, args []string) error {
 	given := command.Flags().Changed
 	if !given("example") {
-		return oneTargetArgs(command, args)
+		if len(args) > 1 || targetOf(args) == "" {
+			return errors.New("name one project, file of dependencies, environment, image or wheel")
+		}
+		return nil
 	}
 	if len(args) > 0 || given("name") || given("env") {
 		return errors.New("an example is written as it is, so --example takes no target, --name or --env")
@@ -80,6 +91,15 @@ func (a *app) initFromTarget(ctx context.Context, request scaffold.Request) erro
 }
 
 func (a *app) showNewStack(result scaffold.Result) error {
+	for _, remark := range result.Remarks {
+		text := remark.Message
+		if remark.Location != "" {
+			text = remark.Location + ": " + text
+		}
+		a.stderr.Note(text)
+		result.Notes = append(result.Notes, text)
+	}
+
 	draft := schema.Init{
 		Schema:   schema.Version,
 		Path:     result.Path,

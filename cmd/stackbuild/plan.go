@@ -26,11 +26,12 @@ type planFlags struct {
 func (a *app) planCommand() *cobra.Command {
 	var flags planFlags
 	command := &cobra.Command{
-		Use:   "plan FILE...",
+		Use:   "plan FILE|DIRECTORY...",
 		Short: "Show the versions that each cell would use, and whether they fit together",
 		Long: `Show the versions that each cell would use, why they were chosen, and whether they fit together.
 
 It builds no image and writes no lock. It asks the package indexes only what the lock does not say.
+A directory stands for its stackbuild.hcl, which is first written, as "stackbuild init" would, if there is none.
 The exit status is 1 if every cell of a stack is refused.`,
 		Example: `  stackbuild plan stacks/mxnet2-cpu.hcl
   stackbuild plan stacks/nightly.hcl --format github --shards 8`,

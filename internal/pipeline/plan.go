@@ -17,20 +17,6 @@ import (
 // A Cell is a planned cell with its locked inputs.
 type Cell = locking.Cell
 
-// Stacks selects the cells that a command works on.
-type Stacks struct {
-	// Paths are the stack files.
-	Paths []string
-	// Variables are the values of --var, each NAME=VALUE.
-	Variables []string
-	// CellGlobs select cells by name. If there are none, every cell is selected.
-	CellGlobs []string
-	// Locked refuses a lock that would have to change.
-	Locked bool
-	// Strict rejects a cell that has a warning.
-	Strict bool
-}
-
 // A PlanRequest asks for the verdict on each cell.
 type PlanRequest struct {
 	Stacks Stacks
@@ -100,6 +86,11 @@ type plannedStacks struct {
 
 // planStacks reads the stack files and plans them.
 func (s *session) planStacks(ctx context.Context, stacks Stacks, options locking.Options) (plannedStacks, error) {
+	if !stacks.Locked {
+		if err := stacks.writeMissing(); err != nil {
+			return plannedStacks{}, err
+		}
+	}
 	files, err := stacks.read()
 	if err != nil {
 		return plannedStacks{}, err
@@ -125,14 +116,6 @@ func (s *session) planFiles(
 
 	selected, err := selectCells(cells, cellGlobs)
 	return plannedStacks{plans: plans, cells: selected}, err
-}
-
-func (s Stacks) read() ([]stack.File, error) {
-	overrides, err := stack.ParseOverrides(s.Variables)
-	if err != nil {
-		return nil, err
-	}
-	return stack.ReadAll(s.Paths, overrides)
 }
 
 // selectCells returns the cells whose names match any of the globs. Each glob must match at least one.

@@ -1,8 +1,9 @@
 // Package hostfiles reads files of the host into a layer.
 //
-// [Copy] reads those of a copy block or of an extension's directory. It leaves out what the project ignores
-// (filter.go, gitignore.go) and what stackbuild itself wrote (outputs.go), refuses credentials (credentials.go), and
-// makes sure that symlinks work in the image (links.go). [AddAll] takes a directory as it is.
+// [Copy] reads those of a copy block or of a package's directory. It leaves out what the project ignores
+// (filter.go, gitignore.go), environments and caches (tools.go) and what stackbuild itself wrote (outputs.go), refuses
+// credentials (credentials.go), and makes sure that symlinks work in the image (links.go). [AddAll] takes a directory
+// as it is.
 //
 // It imports none of its sibling packages. Package index uses it to archive a git checkout.
 package hostfiles

@@ -212,7 +212,7 @@ func (f *filter) topOfIgnoreRules(host string) string {
 // reasonToLeaveOut returns why an entry is left out, or kept if it is copied. The cases are in order of precedence.
 // inherited is the reason of its directory, and isOutput says that its content shows that stackbuild wrote it.
 func (f *filter) reasonToLeaveOut(entry file, rules gitRules, inherited Reason, isOutput bool) Reason {
-	builtIn := f.builtInReason(entry.host, isOutput)
+	builtIn := f.builtInReason(entry.host, !entry.mode.IsRegular(), isOutput)
 	switch {
 	case f.isNamed(entry.relative) && !matches(f.exclude, entry.relative):
 		return kept
@@ -235,7 +235,7 @@ func (f *filter) reasonToLeaveOut(entry file, rules gitRules, inherited Reason, 
 }
 
 // builtInReason returns why a file is left out of every copy, or kept.
-func (f *filter) builtInReason(host string, isOutput bool) Reason {
+func (f *filter) builtInReason(host string, mayBeDir, isOutput bool) Reason {
 	name := filepath.Base(host)
 	switch {
 	case name == ".git":
@@ -244,6 +244,10 @@ func (f *filter) builtInReason(host string, isOutput bool) Reason {
 		return bytecode
 	case isOutput || f.isOutput(host) || host == f.stateDir || strings.HasPrefix(name, atomicfile.PartialPrefix):
 		return buildOutput
+	case mayBeDir && IsEnvironment(host):
+		return environment
+	case mayBeDir && isToolCache(host):
+		return toolCache
 	}
 	return kept
 }
@@ -254,7 +258,7 @@ func (f *filter) builtInReasonOfTarget(target string) Reason {
 		// A directory that cannot be listed shows no output.
 		siblings, _ := os.ReadDir(filepath.Dir(host))
 		written := writtenByStackbuild(filepath.Dir(host), siblings)
-		if reason := f.builtInReason(host, written[filepath.Base(host)]); reason != kept {
+		if reason := f.builtInReason(host, true, written[filepath.Base(host)]); reason != kept {
 			return reason
 		}
 	}

@@ -2,6 +2,7 @@ package hostfiles
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -17,11 +18,15 @@ const (
 	gitData        Reason = "git's own data"
 	bytecode       Reason = "bytecode"
 	buildOutput    Reason = "written by stackbuild"
+	environment    Reason = "Python environment"
+	toolCache      Reason = "cache of a tool"
 	outsideProject Reason = "outside the project"
 )
 
 // needsExactPath reports whether only an include pattern with no wildcard overrides the reason.
-func (r Reason) needsExactPath() bool { return r == gitData || r == bytecode || r == buildOutput }
+func (r Reason) needsExactPath() bool {
+	return slices.Contains([]Reason{gitData, bytecode, buildOutput, environment, toolCache}, r)
+}
 
 // isInCheckout reports whether a fresh checkout would have the files too.
 func (r Reason) isInCheckout() bool { return r == excluded || r == dockerignored }

@@ -19,6 +19,9 @@ import (
 // reportFiles are what a report adds to its directory.
 var reportFiles = []string{"report.json", "index.html", "junit.xml", "summary.md", "logs"}
 
+// layoutFiles are what an OCI layout adds to its directory, which may have held the user's own files before.
+var layoutFiles = []string{"oci-layout", "index.json", "index.json.lock", "blobs", "ingest"}
+
 // writtenByStackbuild returns the names of those entries of a directory that an earlier command wrote.
 func writtenByStackbuild(dir string, entries []fs.DirEntry) map[string]bool {
 	names := map[string]bool{}
@@ -35,6 +38,10 @@ func writtenByStackbuild(dir string, entries []fs.DirEntry) map[string]bool {
 			written[name] = written[name] || isImageDirectory(host)
 		case !entry.Type().IsRegular():
 			continue
+		case name == "oci-layout":
+			for _, part := range layoutFiles {
+				written[part] = true
+			}
 		case name == "report.json" && startContains(host, `"stackbuild-report"`):
 			for _, part := range reportFiles {
 				written[part] = true
@@ -60,12 +67,14 @@ func isFlatImage(name string) bool {
 	return strings.HasSuffix(name, ".sif") || strings.HasSuffix(name, ".sqsh")
 }
 
-// isImageDirectory reports whether a directory is an OCI layout, or holds nothing but exported wheels.
+// isImageDirectory reports whether a directory holds nothing but an OCI layout, or nothing but exported wheels.
 func isImageDirectory(dir string) bool {
-	if _, err := os.Lstat(filepath.Join(dir, "oci-layout")); err == nil {
-		return true
-	}
 	entries, _ := os.ReadDir(dir) // The copy itself reports a directory that it cannot read.
+	if holds(dir, "oci-layout") {
+		return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+			return !slices.Contains(layoutFiles, entry.Name())
+		})
+	}
 	hasManifest := false
 	for _, entry := range entries {
 		isManifest := strings.HasSuffix(entry.Name(), ".abi.json")

@@ -28,6 +28,11 @@ type draft struct {
 	attributes map[string]string
 	packages   []string
 	conda      []string
+	// requirements and copied are paths from the stack file. copied is "" unless a directory is to be copied.
+	requirements []string
+	copied       string
+	// projectBlock is nil unless the stack installs a project.
+	projectBlock *projectBlock
 	// wheel is nil unless the framework is the user's own wheel.
 	wheel *wheelBlock
 	// notes say where the draft departs from what was found. They become comments.
@@ -40,6 +45,14 @@ type wheelBlock struct {
 	path     string
 	sha256   string
 	measured abi.Wheel
+}
+
+// A projectBlock is a directory that pip or uv could install.
+type projectBlock struct {
+	// path leads from the stack file.
+	path string
+	// available are the project's extras and groups, and selected are those that the stack uses.
+	available, selected []option
 }
 
 func newWheelDraft(name string, wheel wheelBlock) *draft {
@@ -92,7 +105,7 @@ func (d *draft) apply(edit plan.Edit) {
 
 // plan plans the draft from the catalogue and the measured wheel alone, without a lock or an index.
 func (d *draft) plan(path string) (plan.Cell, error) {
-	file, err := stack.Parse(path, d.hcl(), nil)
+	cell, err := d.read(path)
 	if err != nil {
 		return plan.Cell{}, err
 	}
@@ -102,7 +115,27 @@ func (d *draft) plan(path string) (plan.Cell, error) {
 		wheel := &d.wheel.measured
 		known = plan.Known{Package: wheel.Package, Measured: map[string]*abi.Wheel{wheel.Version: wheel}}
 	}
-	return new(plan.Planner).Plan(file.Cells[0], known), nil
+	return new(plan.Planner).Plan(cell, known), nil
+}
+
+// read reads the draft as the file at path, with the files that it names.
+func (d *draft) read(path string) (stack.Cell, error) {
+	file, err := stack.Parse(path, d.hcl(), nil)
+	if err != nil {
+		return stack.Cell{}, err
+	}
+	return file.Cells[0], nil
+}
+
+// write writes the draft to a file that must not exist, unless path is standardOutput.
+func (d *draft) write(path string) (Result, error) {
+	text := d.hcl()
+	if path != standardOutput {
+		if err := writeNew(path, text); err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{Path: path, Text: string(text), Notes: append([]string{}, d.notes...), Errors: []abi.Finding{}}, nil
 }
 
 // hcl returns the text of the stack file.
@@ -112,24 +145,50 @@ func (d *draft) hcl() []byte {
 		writeComment(&text, note)
 	}
 
-	fmt.Fprintf(&text, "stack %s {\n", quote(d.name))
+	fmt.Fprintf(&text, "stack %s {\n", literal(d.name))
 	for _, axis := range stack.Axes {
 		if value := d.attributes[string(axis)]; value != "" {
-			fmt.Fprintf(&text, "%s = %s\n", axis, quote(value))
+			fmt.Fprintf(&text, "%s = %s\n", axis, literal(value))
 		}
+	}
+	if len(d.requirements) > 0 {
+		fmt.Fprintf(&text, "requirements = %s\n", inlineList(d.requirements))
 	}
 	writeList(&text, "packages", d.packages)
 	writeList(&text, "conda", d.conda)
 	if release := d.attributes[nvccAttribute]; release != "" {
-		fmt.Fprintf(&text, "\ncuda {\nnvcc = %s\n}\n", quote(release))
+		fmt.Fprintf(&text, "\ncuda {\nnvcc = %s\n}\n", literal(release))
+	}
+	if d.projectBlock != nil {
+		d.projectBlock.writeTo(&text)
+	}
+	if d.copied != "" {
+		fmt.Fprintf(&text, "\ncopy %s {\nto = %q\n}\n", literal(d.copied), copyDestination)
 	}
 	text.WriteString("}\n")
 
 	if d.wheel != nil {
 		fmt.Fprintf(&text, "\nwheel %q {\npath = %s\nsha256 = %q\n}\n",
-			wheelBlockName, quote(d.wheel.path), d.wheel.sha256)
+			wheelBlockName, literal(d.wheel.path), d.wheel.sha256)
 	}
-	return hclwrite.Format([]byte(text.String()))
+	// Each block comes after an empty line, which the first item of the stack does not need.
+	return hclwrite.Format([]byte(strings.ReplaceAll(text.String(), "{\n\n", "{\n")))
+}
+
+func (b *projectBlock) writeTo(text *strings.Builder) {
+	if len(b.available) == 0 {
+		fmt.Fprintf(text, "\nproject %s {}\n", literal(b.path))
+		return
+	}
+
+	fmt.Fprintf(text, "\nproject %s {\n", literal(b.path))
+	for _, attribute := range []string{extrasAttribute, groupsAttribute} {
+		if names := namesOf(b.available, attribute); len(names) > 0 {
+			writeComment(text, fmt.Sprintf("Its %s: %s", attribute, strings.Join(names, ", ")))
+			fmt.Fprintf(text, "%s = %s\n", attribute, inlineList(namesOf(b.selected, attribute)))
+		}
+	}
+	text.WriteString("}\n")
 }
 
 // writeComment writes a sentence as a wrapped comment. It keeps only printable ASCII,
@@ -148,12 +207,20 @@ func writeList(text *strings.Builder, name string, items []string) {
 	}
 	fmt.Fprintf(text, "\n%s = [\n", name)
 	for _, item := range items {
-		fmt.Fprintf(text, "%s,\n", quote(item))
+		fmt.Fprintf(text, "%s,\n", literal(item))
 	}
 	text.WriteString("]\n")
 }
 
-// quote returns text as an HCL string literal.
-func quote(text string) []byte {
+func inlineList(items []string) string {
+	var literals []string
+	for _, item := range items {
+		literals = append(literals, string(literal(item)))
+	}
+	return "[" + strings.Join(literals, ", ") + "]"
+}
+
+// literal returns text as an HCL string literal.
+func literal(text string) []byte {
 	return hclwrite.TokensForValue(cty.StringVal(text)).Bytes()
 }

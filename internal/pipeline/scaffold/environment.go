@@ -7,7 +7,6 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
-	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/audit/inventory"
 	"stackbuild/internal/base/errkind"
@@ -154,10 +153,6 @@ func whyLeftOut(pkg *inventory.Package, report audit.Report) string {
 	}
 	if _, err := version.ParseRequirement(pkg.Name + "==" + pkg.Version); pkg.Local || err != nil {
 		return "it came from no index"
-	}
-	// An index accepts only manylinux wheels, so a plain linux tag means that pip compiled the package.
-	if isExtension(pkg, report) && strings.HasSuffix(pkg.Tag, "-linux_"+platform.Default.Arch) {
-		return "it was compiled where it was installed, and packages takes only wheels"
 	}
 	return ""
 }

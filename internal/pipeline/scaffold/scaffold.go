@@ -1,5 +1,6 @@
-// Package scaffold writes a first stack file for `stackbuild init`. It drafts one from a framework's wheel, an
-// environment or an image (draft.go, environment.go), or copies one of the shipped stacks (example.go).
+// Package scaffold writes a first stack file for `stackbuild init`. It drafts one (draft.go) from a project or a
+// dependency file (project.go), or from a framework's wheel, an environment or an image (environment.go), or copies one
+// of the shipped stacks (example.go). directory.go finds the stack file that a directory stands for.
 package scaffold
 
 import (
@@ -27,13 +28,14 @@ const standardOutput = "-"
 
 // A Request asks for a stack file that resembles something that exists.
 type Request struct {
-	// Target is a framework's wheel, an environment or an image.
+	// Target is a project's directory, a dependency file, a framework's wheel, an environment or an image.
 	Target string
 	// JobEnv is the value of --env, which says where to read a job's variables. It may be empty.
 	JobEnv string
-	// Name is the stack's name. The default is the name of the framework's package.
+	// Name is the stack's name. The default is the name of the project, or else of the framework's package.
 	Name string
-	// Output is the file to write, or "-" to write none. The default is NAME.hcl.
+	// Output is the file to write, or "-" to write none.
+	// The default is DefaultStackFile among a project's files, and otherwise NAME.hcl.
 	Output string
 
 	// Access says how to reach registries and containerd.
@@ -50,12 +52,22 @@ type Result struct {
 	Text string
 	// Notes say where the stack departs from the target.
 	Notes []string
+	// Remarks say where reading the stack departs from the files that it names.
+	Remarks []abi.Finding
 	// Errors are the findings for which the planner still refuses the stack.
 	Errors []abi.Finding
 }
 
-// Write audits the target, drafts a stack from what it finds, and writes the draft to a file that must not exist.
+// Write reads or audits the target, drafts a stack from what it finds, and writes it to a file that must not exist.
 func Write(ctx context.Context, request Request) (Result, error) {
+	target := request.Target
+	if IsProject(target) || IsDependencyFile(target) || filepath.Base(target) == setupFile && isFile(target) {
+		if request.JobEnv != "" {
+			return Result{}, errkind.Usage("--env is for an environment or an image, and %s is neither", target)
+		}
+		return writeFromProject(request)
+	}
+
 	d, err := draftFrom(ctx, request)
 	if err != nil {
 		return Result{}, err
@@ -67,19 +79,24 @@ func Write(ctx context.Context, request Request) (Result, error) {
 		return Result{}, err
 	}
 
-	text := d.hcl()
-	if path != standardOutput {
-		if err := writeNew(path, text); err != nil {
-			return Result{}, err
-		}
-	}
-	return Result{Path: path, Text: string(text), Notes: append([]string{}, d.notes...), Errors: remaining}, nil
+	result, err := d.write(path)
+	result.Errors = remaining
+	return result, err
 }
+
+// An existsError says that a stack file is in the way.
+type existsError struct{ path string }
+
+func (e existsError) Error() string {
+	return e.path + " exists; remove it, or choose another file with --output"
+}
+
+func (existsError) Unwrap() error { return fs.ErrExist }
 
 func writeNew(path string, text []byte) error {
 	err := atomicfile.WriteNew(path, text)
 	if errors.Is(err, fs.ErrExist) {
-		return errkind.Usage("%s exists; remove it, or choose another file with --output or --name", path)
+		return errkind.Usage("%w", existsError{path})
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
@@ -151,6 +168,10 @@ func relativeTo(dir, path string) (string, error) {
 	if filepath.IsAbs(path) {
 		return path, nil
 	}
+	return relativePath(dir, path)
+}
+
+func relativePath(dir, path string) (string, error) {
 	absoluteDir, err := filepath.Abs(dir)
 	if err != nil {
 		return "", err
