@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,7 @@ const bareUpdate = "*"
 type lockFlags struct {
 	stacks pipeline.Stacks
 	update []string
+	asOf   string
 	check  bool
 }
 
@@ -27,14 +29,15 @@ type lockFlags struct {
 func (a *app) lockCommand() *cobra.Command {
 	var flags lockFlags
 	command := &cobra.Command{
-		Use:   "lock FILE...",
+		Use:   "lock FILE|FOLDER...",
 		Short: "Pin every input of NAME.hcl in NAME.lock.json",
 		Long: `Pin every input of NAME.hcl, by its version and its hash, in NAME.lock.json.
 
 A pin that still satisfies the stack stays as it is, unless --update moves it.
 With --update, standard output is a Markdown summary of what moved, for use in a pull request.`,
 		Example: `  stackbuild lock stacks/mxnet2-cpu.hcl
-  stackbuild lock stacks/mxnet2-cpu.hcl --update numpy`,
+  stackbuild lock stacks/mxnet2-cpu.hcl --update numpy
+  stackbuild lock . --as-of 2023-07-31`,
 		Args: stackFileArgs,
 		RunE: func(command *cobra.Command, args []string) error { return a.lock(command, args, flags) },
 	}
@@ -45,6 +48,8 @@ With --update, standard output is a Markdown summary of what moved, for use in a
 		"move every pin to the newest version that fits, "+
 			"or only as many as it takes to move this `package` (repeatable)")
 	set.Lookup("update").NoOptDefVal = bareUpdate
+	set.StringVar(&flags.asOf, "as-of", "",
+		"resolve the Python packages again, as they were at the end of this `date` (UTC), such as 2023-07-31")
 	set.BoolVar(&flags.check, "check", false,
 		"report the pinned files that have been removed, yanked or replaced, and write nothing")
 	return command
@@ -52,15 +57,23 @@ With --update, standard output is a Markdown summary of what moved, for use in a
 
 // lock checks which of its modes the flags ask for, runs that, and prints the result.
 func (a *app) lock(command *cobra.Command, args []string, flags lockFlags) error {
-	request := flags.request(args)
+	request, err := flags.request(args)
+	if err != nil {
+		return err
+	}
+	updateFlag := "--update"
+	if flags.asOf != "" {
+		updateFlag = "--as-of"
+	}
 	switch {
 	case len(request.Stacks.Paths) == 0:
 		return errkind.Usage("name a stack file; see `stackbuild lock --help`")
 	case request.IsUpdate() && (request.Stacks.Locked || a.options.Offline):
 		return errkind.Usage(
-			"--update asks the indexes and changes the lock, so it cannot go with --locked or --offline")
+			"%s asks the indexes and changes the lock, so it cannot go with --locked or --offline", updateFlag)
 	case flags.check && (request.IsUpdate() || a.options.Offline):
-		return errkind.Usage("--check asks the indexes and changes nothing, so it cannot go with --update or --offline")
+		return errkind.Usage(
+			"--check asks the indexes and changes nothing, so it cannot go with %s or --offline", updateFlag)
 	case flags.check:
 		return a.checkLocks(command, request.Stacks)
 	}
@@ -83,7 +96,7 @@ func (a *app) lock(command *cobra.Command, args []string, flags lockFlags) error
 
 // request sorts the arguments into stack files and packages to update. An optional value must follow its flag
 // with "=", so in "--update numpy" the flag is bare and the package's name arrives as an argument.
-func (f lockFlags) request(args []string) pipeline.LockRequest {
+func (f lockFlags) request(args []string) (pipeline.LockRequest, error) {
 	request := pipeline.LockRequest{Stacks: f.stacks}
 	for _, value := range f.update {
 		if value != bareUpdate {
@@ -92,15 +105,42 @@ func (f lockFlags) request(args []string) pipeline.LockRequest {
 	}
 
 	isBare := slices.Contains(f.update, bareUpdate)
-	for _, arg := range args {
-		if isBare && !isStackFile(arg) {
+	for i, arg := range args {
+		// A project often has a directory with the name of a package, so a bare name is one only if it is first.
+		if isBare && !isStackFile(arg) && !isDirectory(arg, i == 0) {
 			request.Update = append(request.Update, arg)
 		} else {
 			request.Stacks.Paths = append(request.Stacks.Paths, arg)
 		}
 	}
-	request.UpdateAll = isBare && len(request.Update) == 0
-	return request
+	request.UpdateAll = (isBare || f.asOf != "") && len(request.Update) == 0
+
+	var err error
+	request.AsOf, err = parseAsOf(f.asOf)
+	return request, err
+}
+
+// parseAsOf returns the end of a day, or a time as it is given. It returns the zero time for "".
+func parseAsOf(text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if day, err := time.Parse(time.DateOnly, text); err == nil {
+		return day.AddDate(0, 0, 1), nil
+	}
+	moment, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return time.Time{}, errkind.Usage(
+			"--as-of %q is not a date; write it as 2023-07-31 or 2023-07-31T12:00:00Z", text)
+	}
+	return moment, nil
+}
+
+// isDirectory reports whether an argument names a directory. Unless mayBeBare is set, it must be written as a path.
+func isDirectory(arg string, mayBeBare bool) bool {
+	info, err := os.Stat(arg)
+	isPath := strings.HasPrefix(arg, ".") || strings.Contains(arg, "/")
+	return err == nil && info.IsDir() && (isPath || mayBeBare)
 }
 
 // isStackFile reports whether an argument ends in .hcl, or names a file that exists.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/set"
@@ -20,6 +21,8 @@ type LockRequest struct {
 	UpdateAll bool
 	// Update moves the pins of the named packages, and as few others as it takes.
 	Update []string
+	// AsOf, unless it is zero, hides the Python packages that were published after it.
+	AsOf time.Time
 }
 
 // IsUpdate reports whether the request moves pins that still satisfy their stacks.
@@ -50,7 +53,7 @@ func Lock(ctx context.Context, env Environment, request LockRequest) (LockResult
 	}
 	defer s.close()
 
-	options := locking.Options{Measure: true, UpdateAll: request.UpdateAll, Update: request.Update}
+	options := locking.Options{Measure: true, UpdateAll: request.UpdateAll, Update: request.Update, AsOf: request.AsOf}
 	planned, err := s.planStacks(ctx, request.Stacks, options)
 	if err != nil {
 		return LockResult{}, err

@@ -16,6 +16,7 @@ import (
 	"stackbuild/internal/buildkit/engine"
 	"stackbuild/internal/buildkit/pool"
 	"stackbuild/internal/image"
+	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/pipeline/build"
@@ -71,10 +72,19 @@ func (s *session) withWorkspace(ws *workspace.Workspace) *session {
 // planner returns a planner that is offline if the session is.
 func (s *session) planner(options locking.Options) *locking.Planner {
 	options.Offline = s.env.Offline
-	return locking.New(s.workspace, options, s.env.Progress, s.probeCompiler)
+	return locking.New(s.workspace, options, s.env.Progress, locking.Builder{Probe: s.probeCompiler, Run: s.runRecipe})
 }
 
-// probeCompiler is the one way in which planning uses a builder.
+// runRecipe runs steps for the planner, on the first builder.
+func (s *session) runRecipe(ctx context.Context, cell string, r recipe.Recipe, outputs *layer.Tree) error {
+	builder, err := s.builders.First(ctx)
+	if err != nil {
+		return err
+	}
+	return build.NewFactory(s.workspace, build.Options{}, s.env.Progress).RunRecipe(ctx, builder, cell, r, outputs)
+}
+
+// probeCompiler runs a toolchain image's compiler for the planner, on the first builder.
 func (s *session) probeCompiler(
 	ctx context.Context, cell string, probe recipe.Recipe, toolchain *oci.Image,
 ) ([]byte, error) {

@@ -42,6 +42,7 @@ func OnPin(declared stack.Cell, known KnownPin) Cell {
 
 	findings := slices.Concat(
 		known.Findings,
+		declared.Remarks,
 		rules.CheckSites(manifest, declared.Sites),
 		checkAddedPackages(build, known.AddedWheels),
 		checkLaunchersOfPin(build),
@@ -102,14 +103,14 @@ func checkLaunchersOfPin(build *Build) []abi.Finding {
 // buildOnPin returns a build with the components of a pinned image. It compiles nothing, so it has no toolchain.
 func buildOnPin(declared stack.Cell, pinned abi.Manifest, sources Sources) *Build {
 	build := &Build{
-		Platform:    platform.Default,
-		Declared:    declared,
-		Wheel:       abi.Wheel{Framework: pinned.Framework},
-		Python:      Python{Minor: version.Truncate(pinned.Python.Version, 2)},
-		GLIBC:       pinned.Provides.GLIBC,
-		Horovod:     ChoicesOf(pinned)[stack.Horovod],
-		CopyDigests: sources.CopyDigests,
+		Platform: platform.Default,
+		Declared: declared,
+		Wheel:    abi.Wheel{Framework: pinned.Framework},
+		Python:   Python{Minor: version.Truncate(pinned.Python.Version, 2)},
+		GLIBC:    pinned.Provides.GLIBC,
+		Horovod:  ChoicesOf(pinned)[stack.Horovod],
 	}
+	sources.addTo(build)
 	if pinned.MPI != nil {
 		build.MPI = &Component{Name: pinned.MPI.Name, Version: pinned.MPI.Version}
 	}

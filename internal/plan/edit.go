@@ -18,7 +18,7 @@ type Edit struct {
 	// Set is its new value, and Drop is an entry to remove from its list. With neither, the attribute is removed.
 	Set  string `json:"set,omitempty"`
 	Drop string `json:"drop,omitempty"`
-	// File is set if the entry to drop is in a requirements file, and not in the attribute.
+	// File is set if the entry to drop, or the framework to change, is in one of the user's other files.
 	File string `json:"file,omitempty"`
 }
 
@@ -38,12 +38,34 @@ func (e Edit) String() string {
 	switch {
 	case e.Drop != "":
 		return fmt.Sprintf("remove %q from %s", e.Drop, cmp.Or(e.File, e.Attribute))
+	case e.File != "":
+		return fmt.Sprintf("require %q in %s", e.Set, e.File)
 	case e.Set == "":
 		return "remove " + e.Attribute
 	case nested:
 		return fmt.Sprintf("set %s { %s = %q }", block, inner, e.Set)
 	}
 	return "set " + e.Attribute + ` = "` + e.Set + `"`
+}
+
+// inUsersFiles moves a change of the framework to the file that the stack takes its framework from, if there is one.
+// The new requirement replaces the old one there, which therefore need not be removed.
+func inUsersFiles(declared stack.Cell, edits []Edit) []Edit {
+	_, isImplied := declared.Implied[stack.Framework]
+	change := slices.IndexFunc(edits, func(edit Edit) bool { return edit.Attribute == string(stack.Framework) })
+	if !isImplied || change < 0 {
+		return edits
+	}
+
+	edits = slices.Clone(edits)
+	framework := declared.Requirement(declared.Values[stack.Framework]).Name
+	for _, pkg := range declared.Packages {
+		if pkg.Name == framework && pkg.File != "" {
+			edits[change].File = pkg.File
+			return slices.DeleteFunc(edits, func(edit Edit) bool { return edit.Drop == pkg.String() })
+		}
+	}
+	return edits
 }
 
 // apply returns the constraints that a stack would have after some edits.

@@ -1,9 +1,14 @@
 package plan
 
 import (
+	"cmp"
+
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/extension"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/version"
+	"stackbuild/internal/rules"
+	"stackbuild/internal/stack"
 )
 
 // Known is what has been learned about one cell from its lock, the indexes, and the user's images and files.
@@ -32,6 +37,8 @@ type Known struct {
 	Toolkit   *abi.Image
 
 	Sources Sources
+	// Findings are what the caller has found itself. An error among them refuses the cell.
+	Findings []abi.Finding
 }
 
 // affectsSolver reports whether the solver could choose differently than it would from the catalogue alone.
@@ -41,7 +48,8 @@ func (k Known) affectsSolver() bool {
 	return aboutPackages || aboutImages
 }
 
-// Sources describes the content of a cell's copy blocks and extensions. It goes into the Build and changes no choice.
+// Sources describes the content of a cell's copy blocks, and of the packages that are built from source.
+// It goes into the Build and changes no choice.
 type Sources struct {
 	// CopyDigests holds a hash of the files of each copy block, in order.
 	CopyDigests []string
@@ -49,6 +57,23 @@ type Sources struct {
 	ExtensionMetadata map[string]extension.Metadata
 	// ExtensionDigests holds a hash of each extension whose source is a directory, by the extension's name.
 	ExtensionDigests map[string]string
+	// LocalPackages, SourcePackages and NumPy become the fields of the [Build] that have the same names.
+	LocalPackages  []LocalPackage
+	SourcePackages []sdist.Metadata
+	NumPy          string
+}
+
+// addTo records the sources in a new build.
+func (s Sources) addTo(build *Build) {
+	build.CopyDigests = s.CopyDigests
+	build.LocalPackages = s.LocalPackages
+	build.SourcePackages = s.SourcePackages
+	build.NumPy = s.NumPy
+	for i := range build.Extensions {
+		extension := &build.Extensions[i]
+		extension.Metadata = s.ExtensionMetadata[extension.Name]
+		extension.Digest = s.ExtensionDigests[extension.Name]
+	}
 }
 
 // Pins are the versions that a cell's inputs resolved to. An empty field is not pinned.
@@ -85,6 +110,16 @@ type Rejection struct {
 	Reason string
 	// Attribute names the line of the stack to report the error at.
 	Attribute string
+	// Fix is an edit with which the packages have been seen to resolve, or "" if none is known.
+	Fix string
+}
+
+// finding returns the error with which a rejection refuses a cell.
+func (r Rejection) finding(settings *stack.Settings) abi.Finding {
+	const fix = "change the versions that it names; if the index has gained them since, run `stackbuild lock --update`"
+	finding := rules.Unavailable.Finding(abi.Error, r.Reason, cmp.Or(r.Fix, fix))
+	finding.Location = settings.Location(r.Attribute)
+	return finding
 }
 
 // isAbout reports whether two rejections name the same candidate.

@@ -64,9 +64,14 @@ func (p *Planner) Plan(declared stack.Cell, known Known) Cell {
 	wanted := constraintsOf(declared)
 	solved := repairer.solver.solve(wanted)
 	cell := describeSolution(declared, solved)
+	otherFindings := slices.Concat(declared.Remarks, known.Findings)
+	cell.Findings = append(cell.Findings, rules.Waive(otherFindings, declared.Waivers)...)
 
+	if solved.errors() == 0 && cell.Verdict() == abi.Refused {
+		return cell
+	}
 	if solved.errors() > 0 {
-		cell.Edits = repairer.repair(wanted, solved)
+		cell.Edits = inUsersFiles(declared, repairer.repair(wanted, solved))
 		suggestEdits(cell.Findings, cell.Edits)
 		cell.Findings = append(cell.Findings, repairer.findSiteConflict(wanted)...)
 		return cell
@@ -84,6 +89,16 @@ func (p *Planner) Plan(declared stack.Cell, known Known) Cell {
 		cell.Findings = []abi.Finding{}
 	}
 	return cell
+}
+
+// Refuse returns a cell whose packages do not resolve, and which therefore has no framework to plan with.
+func Refuse(declared stack.Cell, rejection Rejection) Cell {
+	return Cell{
+		Declared: declared,
+		Choices:  map[stack.Axis]string{},
+		Reasons:  map[stack.Axis]string{},
+		Findings: append([]abi.Finding{rejection.finding(declared.Settings)}, declared.Remarks...),
+	}
 }
 
 // repairerFor returns a repairer, with its solver, whose cached results hold for what is known.
@@ -117,6 +132,8 @@ func describeSolution(declared stack.Cell, solved solution) Cell {
 		cell.Choices[chosen.axis] = chosen.value
 		if _, given := declared.Values[chosen.axis]; !given {
 			cell.Reasons[chosen.axis] = chosen.reason
+		} else if reason, implied := declared.Implied[chosen.axis]; implied {
+			cell.Reasons[chosen.axis] = reason
 		}
 	}
 	cell.Findings = append(slices.Concat(findings[:]...), solved.heldBack...)
@@ -125,17 +142,13 @@ func describeSolution(declared stack.Cell, solved solution) Cell {
 
 // newBuild puts the decisions of an accepted solution together.
 func newBuild(declared stack.Cell, solved solution, sources Sources) *Build {
-	build := &Build{Platform: platform.Default, Declared: declared, CopyDigests: sources.CopyDigests}
+	build := &Build{Platform: platform.Default, Declared: declared}
 	for _, decided := range solved.decisions {
 		if decided.apply != nil {
 			decided.apply(build)
 		}
 	}
-	for i := range build.Extensions {
-		extension := &build.Extensions[i]
-		extension.Metadata = sources.ExtensionMetadata[extension.Name]
-		extension.Digest = sources.ExtensionDigests[extension.Name]
-	}
+	sources.addTo(build)
 	build.Fixes = sourceFixesFor(build)
 	return build
 }

@@ -36,15 +36,25 @@ func (s *solver) choosePython(p subproblem) *decision {
 	})
 }
 
-// pythonCandidates lists the minor versions to try, best first. The list is never empty.
-func pythonCandidates(p subproblem) []string {
-	wanted := version.Constraint(p.python)
-	known := set.Sorted(catalogue.Components().Python.Versions, p.release.pythons)
+// Pythons lists the minor versions that a cell's python axis allows, newest first. The list is never empty.
+func Pythons(declared stack.Cell) []string {
+	return allowedPythons(version.Constraint(declared.Values[stack.Python]), nil)
+}
+
+// allowedPythons lists the minor versions that a constraint allows, among the catalogue's and some more.
+func allowedPythons(wanted version.Constraint, more []string) []string {
+	known := set.Sorted(catalogue.Components().Python.Versions, more)
 	slices.SortFunc(known, func(a, b string) int { return version.Compare(b, a) })
 	allowed := filter(known, func(minor string) bool { return allowsMinorRelease(wanted, minor) })
 	if len(allowed) == 0 {
-		allowed = []string{version.Truncate(version.Example(wanted), 2)}
+		return []string{version.Truncate(version.Example(wanted), 2)}
 	}
+	return allowed
+}
+
+// pythonCandidates lists the minor versions to try, best first. The list is never empty.
+func pythonCandidates(p subproblem) []string {
+	allowed := allowedPythons(version.Constraint(p.python), p.release.pythons)
 
 	byVerdict := map[abi.Verdict][]string{}
 	for _, minor := range allowed {

@@ -184,12 +184,9 @@ func (s *solver) checkRuledOut(p subproblem, candidate Rejection) []abi.Finding 
 		return nil
 	}
 
-	const fix = "change the versions that it names; if the index has gained them since, run `stackbuild lock --update`"
 	for _, rejection := range s.known.RuledOut {
 		if rejection.isAbout(candidate) && rejection.Framework.Allows(wheel.Version) {
-			finding := rules.Unavailable.Finding(abi.Error, rejection.Reason, fix)
-			finding.Location = p.settings.Location(rejection.Attribute)
-			return []abi.Finding{finding}
+			return []abi.Finding{rejection.finding(p.settings)}
 		}
 	}
 	return nil

@@ -21,6 +21,10 @@ var Chapters = []Chapter{
 		},
 	},
 	{
+		Title: "Source packages and system libraries",
+		Rules: []*Rule{SourceBuild, OlderWheel, WheelLibraries},
+	},
+	{
 		Title: "Horovod and MPI",
 		Rules: []*Rule{HorovodFramework, HorovodCompiler, HorovodLauncher, WheelHeaders, MPIRelease, SourceFix},
 	},

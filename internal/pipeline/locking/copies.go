@@ -19,16 +19,16 @@ type LeftOut struct {
 	hostfiles.Omission
 }
 
-// hasLocalFiles reports whether a build, which may be nil, has a copy block or an extension in a directory.
+// hasLocalFiles reports whether a build, which may be nil, has a copy block, or a package in a directory.
 func hasLocalFiles(build *plan.Build) bool {
 	if build == nil {
 		return false
 	}
 	isDirectory := func(e plan.Extension) bool { return e.Dir != nil }
-	return len(build.Declared.Copies) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
+	return len(build.Declared.Copies)+len(build.LocalPackages) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
 }
 
-// hashLocalFiles returns sources with the hashes of a build's copy blocks and extension directories added, and lists
+// hashLocalFiles returns sources with the hashes of a build's copy blocks and package directories added, and lists
 // the files that those skip. The hashes go into the image's input hash but not into the lock, as they change daily.
 // Without Options.Measure the files are only checked, and the hashes are empty.
 func (c *cellLocker) hashLocalFiles(
@@ -44,6 +44,16 @@ func (c *cellLocker) hashLocalFiles(
 		leftOut = append(leftOut, c.leftOutOf(copied, summary)...)
 	}
 
+	sources.LocalPackages = slices.Clone(sources.LocalPackages)
+	for i, local := range sources.LocalPackages {
+		summary, err := c.summarizeOnce(ctx, local.Dir)
+		if err != nil {
+			return plan.Sources{}, nil, err
+		}
+		sources.LocalPackages[i].Digest = summary.Digest
+		leftOut = append(leftOut, c.leftOutOf(local.Dir, summary)...)
+	}
+
 	sources.ExtensionDigests = map[string]string{}
 	for _, e := range build.Extensions {
 		if e.Dir == nil {
@@ -54,7 +64,10 @@ func (c *cellLocker) hashLocalFiles(
 			return plan.Sources{}, nil, fmt.Errorf("read the extension %s: %w", e.Name, err)
 		}
 		sources.ExtensionDigests[e.Name] = summary.Digest
-		leftOut = append(leftOut, c.leftOutOf(*e.Dir, summary)...)
+		// A required one is a local package too.
+		if !e.Required {
+			leftOut = append(leftOut, c.leftOutOf(*e.Dir, summary)...)
+		}
 	}
 	return sources, leftOut, nil
 }

@@ -41,12 +41,13 @@ func (c *cellLocker) lockOnPin(ctx context.Context) (Cell, error) {
 		return Cell{Cell: unresolved, Inputs: inputs, complete: true}, nil
 	}
 
-	refusals, err := c.resolveOnPin(ctx, *unresolved.Build, known.Image)
+	refusals, err := c.resolveOnPin(ctx, known)
 	isOffline := errors.Is(err, errOffline)
 	if err != nil && !isOffline {
 		return Cell{}, err
 	}
-	known.Findings = append(known.Findings, refusals...)
+	known.Sources = c.known.Sources
+	known.Findings = slices.Concat(known.Findings, refusals, c.checkHorovodIsBuilt(), c.known.Findings)
 	for _, wheel := range c.inputs[lock.WheelsInput].All() {
 		known.AddedWheels = append(known.AddedWheels, version.PackageName(wheel.Name))
 	}
@@ -82,26 +83,54 @@ func (c *cellLocker) pinParentImage(ctx context.Context) (plan.KnownPin, error) 
 
 // resolveOnPin pins the packages that a build adds to its parent image.
 // If some cannot be had, there is no other choice to try, so it returns a finding that refuses the cell.
-func (c *cellLocker) resolveOnPin(ctx context.Context, build plan.Build, parent *abi.Image) ([]abi.Finding, error) {
-	options := c.resolverOptions()
+func (c *cellLocker) resolveOnPin(ctx context.Context, known plan.KnownPin) ([]abi.Finding, error) {
+	parent := known.Image
+	c.mayCompile = true
+	if err := c.readLocalPackages(ctx, []string{version.Truncate(parent.Manifest.Python.Version, 2)}); err != nil {
+		return nil, err
+	}
+	requests := func() map[string]lock.Request {
+		known.Sources = c.known.Sources
+		return recipe.Requests(*plan.OnPin(c.declared, known).Build, parent)
+	}
+
+	// The wheels come first, because each source among them has a request of its own.
+	if request, isNeeded := requests()[lock.WheelsInput]; isNeeded {
+		if refusals, err := c.pinOnParent(ctx, parent, lock.WheelsInput, request); refusals != nil || err != nil {
+			return refusals, err
+		}
+		c.learnWheels(c.inputs[lock.WheelsInput])
+	}
+	others := requests()
+	delete(others, lock.WheelsInput)
+	for _, name := range slices.Sorted(maps.Keys(others)) {
+		if refusals, err := c.pinOnParent(ctx, parent, name, others[name]); refusals != nil || err != nil {
+			return refusals, err
+		}
+	}
+	return nil, nil
+}
+
+// pinOnParent pins one input of a cell that builds on a pinned image, or else returns the refusal.
+func (c *cellLocker) pinOnParent(
+	ctx context.Context, parent *abi.Image, name string, request lock.Request,
+) ([]abi.Finding, error) {
+	options := c.resolverOptionsFor(name)
 	options.Extras = parent.Extras
 	options.Pythons = version.Constraint(parent.Manifest.Python.Version)
 
-	requests := recipe.Requests(build, parent)
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		input, err := c.pinPackages(ctx, options, name, requests[name])
-		if failure, ok := errors.AsType[*resolve.UnavailableError](err); ok {
-			c.inputs[name] = lock.Input{Request: requests[name], Unavailable: failure.Reason, Blamed: failure.Package}
-			const fix = "choose versions that fit the pin's, which stay as they are"
-			refusal := rules.Unavailable.Finding(abi.Error, failure.Reason, fix)
-			refusal.Location = c.declared.Location(attributeOf(c.declared, name, failure.Package))
-			return []abi.Finding{refusal}, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		c.inputs[name] = input
+	input, err := c.pinPackages(ctx, options, name, request)
+	if failure, ok := errors.AsType[*resolve.UnavailableError](err); ok {
+		c.inputs[name] = lock.Input{Request: request, Unavailable: failure.Reason, Blamed: failure.Package}
+		const fix = "choose versions that fit the pin's, which stay as they are"
+		refusal := rules.Unavailable.Finding(abi.Error, failure.Reason, fix)
+		refusal.Location = c.declared.Location(attributeOf(c.declared, name, failure.Package))
+		return []abi.Finding{refusal}, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	c.inputs[name] = input
 	return nil, nil
 }
 

@@ -31,6 +31,10 @@ func (c *cellLocker) readExtensions(ctx context.Context) (learned bool, err erro
 
 	python := c.current.Choices[stack.Python]
 	for _, e := range c.current.Build.Extensions {
+		// The resolver finds the source of a required one, and knows which Pythons it runs on.
+		if e.Required {
+			continue
+		}
 		if _, isRead := c.known.Sources.ExtensionMetadata[e.Name]; !isRead {
 			return true, c.learnMetadata(ctx, e.Extension)
 		}

@@ -206,7 +206,7 @@ func (p project) tryPlan(options Options) (Plan, error) {
 	}
 
 	ws := workspace.New(p.t.Context(), home, workspace.Options{Offline: true}, noProgress{})
-	planner := New(ws, options, noProgress{}, nil)
+	planner := New(ws, options, noProgress{}, Builder{})
 	planner.newResolver = func(resolve.Options) resolver { return p.fakeIndexes }
 	planner.download = p.download
 	planner.measureWheel = p.measureWheel

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/lock"
@@ -29,6 +30,10 @@ type fileState struct {
 	toolkitDirs map[string]*abi.Image
 	// copies describes the files of each copy block or extension directory.
 	copies map[string]workspace.CopySummary
+	// exportedLocks holds each uv.lock as uv exported it.
+	exportedLocks map[string][]byte
+	// failedSources maps each sourceAttempt that failed to its error. The resolver reads sources concurrently.
+	failedSources sync.Map
 }
 
 // newFileState fills the caches with whatever the stored lock has and the options do not update.
@@ -45,6 +50,7 @@ func newFileState(file stack.File, stored lock.Document, options Options) *fileS
 		wheelBlocks:    map[string]lock.File{},
 		toolkitDirs:    map[string]*abi.Image{},
 		copies:         map[string]workspace.CopySummary{},
+		exportedLocks:  map[string][]byte{},
 	}
 	if options.UpdateAll {
 		return state

@@ -23,6 +23,18 @@ func (c *cellLocker) frameworkRequirement() version.Requirement {
 	return c.declared.Requirement(c.declared.Values[stack.Framework])
 }
 
+// frameworkPackage returns the package that the user's files name as the framework, or else the one in the lock.
+// It returns "" if only resolving the requirements can tell.
+func (c *cellLocker) frameworkPackage() string {
+	if c.written.Values[stack.Framework] != "" {
+		return c.frameworkRequirement().Name
+	}
+	if c.options.UpdateAll {
+		return ""
+	}
+	return c.stored.Inputs.Chosen(lock.FrameworkChoice).Name
+}
+
 // wheelBlock returns the wheel block that is the cell's framework, if the framework does not come from an index.
 func (c *cellLocker) wheelBlock() (stack.Wheel, bool) {
 	block, isBlock := c.declared.Wheels[c.declared.Values[stack.Framework]]
@@ -126,9 +138,9 @@ func (c *cellLocker) pinFramework(ctx context.Context) (learned bool, err error)
 		return false, nil
 	}
 
-	input, err := c.pinPackages(ctx, c.resolverOptions(), lock.FrameworkInput, request)
+	input, err := c.pinPackages(ctx, c.resolverOptionsFor(lock.FrameworkInput), lock.FrameworkInput, request)
 	if unavailable, ok := errors.AsType[*resolve.UnavailableError](err); ok {
-		return true, c.ruleOut(ctx, lock.FrameworkInput, unavailable)
+		return true, c.ruleOut(ctx, lock.FrameworkInput, request, unavailable)
 	}
 	if err != nil {
 		return false, err
@@ -213,7 +225,7 @@ func (c *cellLocker) handleUnmeasurableWheel(ctx context.Context, input lock.Inp
 	}
 
 	c.inputs[lock.FrameworkInput] = input
-	return c.ruleOut(ctx, lock.FrameworkInput, &resolve.UnavailableError{
+	return c.ruleOut(ctx, lock.FrameworkInput, input.Request, &resolve.UnavailableError{
 		Reason:        "no facts can be read from " + err.Error(),
 		Package:       input.Choices[lock.FrameworkChoice],
 		NoSuchVersion: true,

@@ -36,7 +36,7 @@ func storedResolution(input lock.Input) resolution {
 // it is a StaleError or errOffline.
 func (c *cellLocker) pinInput(name string, request lock.Request, fetch func() (lock.Input, error)) (lock.Input, error) {
 	stored, isStored := c.stored.Inputs[name]
-	storedFits := isStored && stored.Satisfies(request)
+	storedFits := isStored && stored.Satisfies(request) && c.disallowedFile(name, stored) == ""
 
 	resolved := storedResolution(stored)
 	if !storedFits || c.options.updatesInput(name, stored) {
@@ -62,7 +62,7 @@ func (c *cellLocker) resolveOnce(
 	name string, request lock.Request, fetch func() (lock.Input, error),
 ) (resolution, error) {
 	key := request.Key()
-	if resolved, found := c.shared.resolutions[key]; found {
+	if resolved, found := c.shared.resolutions[key]; found && c.canReuse(name, resolved) {
 		return resolved, nil
 	}
 	if c.options.Locked {
@@ -70,7 +70,7 @@ func (c *cellLocker) resolveOnce(
 		if stored.Request.Python != request.Python {
 			return resolution{}, c.staleError(name, "python="+request.Python)
 		}
-		return resolution{}, c.staleError(name, stored.Mismatch(request))
+		return resolution{}, c.staleError(name, cmp.Or(stored.Mismatch(request), c.disallowedFile(name, stored)))
 	}
 	if c.options.Offline {
 		return resolution{}, errOffline
@@ -86,22 +86,70 @@ func (c *cellLocker) resolveOnce(
 	return c.shared.resolutions[key], nil
 }
 
+// canReuse reports whether the outcome of an equal request holds under what a request does not record.
+func (c *cellLocker) canReuse(name string, resolved resolution) bool {
+	if resolved.unavailable != nil {
+		return !resolved.unavailable.NeedsCompiling || !c.mayCompile
+	}
+	return c.disallowedFile(name, resolved.input) == ""
+}
+
+// disallowedFile returns the name of a package whose file has none of the hashes that the user gave for it, or "".
+// Those hashes are about the image's packages, and not about build requirements.
+func (c *cellLocker) disallowedFile(name string, input lock.Input) string {
+	if !isImageWheels(name) {
+		return ""
+	}
+	hashes := c.declared.Hashes()
+	for _, file := range input.All() {
+		if allowed := hashes[file.Name]; len(allowed) > 0 && !slices.Contains(allowed, file.SHA256) {
+			return file.Name
+		}
+	}
+	return ""
+}
+
+func isImageWheels(input string) bool {
+	return input == lock.WheelsInput || input == lock.FrameworkInput
+}
+
 // pinPackages is pinInput for a request for packages. They stay at their locked versions if they can.
 func (c *cellLocker) pinPackages(
 	ctx context.Context, options resolve.Options, name string, request lock.Request,
 ) (lock.Input, error) {
 	return c.pinInput(name, request, func() (lock.Input, error) {
-		previous := c.stored.Inputs[name].All()
-		return c.planner.newResolver(options).Resolve(ctx, request, previous, c.options.updatesFile)
+		resolver := c.planner.newResolver(options)
+		if name == lock.WheelsInput && c.preliminary != nil {
+			return resolver.Resolve(ctx, request, c.preliminary, updateNothing)
+		}
+		return resolver.Resolve(ctx, request, c.stored.Inputs[name].All(), c.options.updatesFile)
 	})
 }
 
-// resolverOptions returns what a resolver needs to know about the cell.
+// resolverOptionsFor returns what a resolver needs to know to pin the named input.
+func (c *cellLocker) resolverOptionsFor(input string) resolve.Options {
+	options := c.resolverOptions()
+	if isImageWheels(input) {
+		options.Hashes = c.declared.Hashes()
+	}
+	if input == lock.WheelsInput {
+		options.ReadSource = c.readArchive
+		options.Compiling = resolve.OlderWheelOnly
+		if c.mayCompile {
+			options.Compiling = resolve.CompileIfNeeded
+		}
+	}
+	return options
+}
+
+// resolverOptions returns what a resolver needs to know for any of the cell's inputs.
 func (c *cellLocker) resolverOptions() resolve.Options {
 	options := resolve.Options{
 		IndexURLs:      map[string]string{},
 		FrameworkWheel: c.shared.wheelBlocks[c.declared.Values[stack.Framework]],
 		Pythons:        version.Constraint(c.declared.Values[stack.Python]),
+		Addresses:      c.declared.Addresses(),
+		AsOf:           c.options.AsOf,
 	}
 	for _, index := range c.declared.Indexes {
 		options.IndexURLs[index.Name] = index.URL

@@ -6,20 +6,28 @@
 // it rules out the choice that is to blame (ruleout.go), and the planner tries the next. The loop ends when there is
 // nothing more to learn. Each input comes from the lock if possible, and otherwise from the indexes (inputs.go).
 //
+// The user's packages can change the cell itself. Before the loop, projects.go reads the user's directories, and
+// preliminary.go finds the framework of a stack that names none. Whenever the wheels resolve, completion.go adds the
+// extensions, libraries and axes that follow from them, and packagenotes.go says so. If they do not, conflicts.go looks
+// for an edit with which they do.
+//
 // A cell that builds on a pinned image needs no loop (derived.go). save.go decides what is written to the lock file.
 package locking
 
 import (
 	"context"
 	"slices"
+	"time"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/index"
 	"stackbuild/internal/packages/resolve"
+	"stackbuild/internal/pipeline/sources"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/stack"
@@ -35,6 +43,8 @@ type Options struct {
 	UpdateAll bool
 	// Update moves the pins of the named packages.
 	Update []string
+	// AsOf, unless it is zero, hides the Python packages that were published after it.
+	AsOf time.Time
 	// Measure fetches each framework wheel, even one that the catalogue knows, and hashes the files that a stack
 	// copies. A cell can be built only if it was planned with Measure.
 	Measure bool
@@ -76,20 +86,33 @@ type Planner struct {
 	newResolver  func(resolve.Options) resolver
 	download     func(context.Context, lock.File) (path string, err error)
 	measureWheel func(ctx context.Context, scratchDir string, file lock.File, path string) (abi.Wheel, error)
+	readSource   func(context.Context, sources.Request) (sdist.Metadata, error)
+	exportUVLock func(ctx context.Context, dir string, extras, groups []string) ([]byte, error)
 }
 
-// New returns a planner. It calls probe only for a toolchain image that the lock does not describe.
-func New(ws *workspace.Workspace, options Options, progress workspace.Progress, probe ProbeFunc) *Planner {
+// A Builder runs the steps that planning needs. It is not used for anything that the lock describes.
+type Builder struct {
+	Probe ProbeFunc
+	// Run runs the build system of a source whose metadata is not static.
+	Run sources.RunFunc
+}
+
+// New returns a planner.
+func New(ws *workspace.Workspace, options Options, progress workspace.Progress, builder Builder) *Planner {
 	return &Planner{
 		workspace: ws,
 		options:   options,
 		progress:  progress,
-		runProbe:  probe,
+		runProbe:  builder.Probe,
 		newResolver: func(options resolve.Options) resolver {
 			return resolve.New(ws.Downloads, options)
 		},
 		download:     ws.Downloads.Get,
 		measureWheel: audit.MeasureWheel,
+		readSource:   sources.NewReader(ws, progress, builder.Run).Read,
+		exportUVLock: func(ctx context.Context, dir string, extras, groups []string) ([]byte, error) {
+			return resolve.ExportUVLock(ctx, ws.Downloads, dir, extras, groups)
+		},
 	}
 }
 

@@ -22,9 +22,11 @@ const maxRounds = 2000
 
 // A cellLocker plans one cell and pins its inputs.
 type cellLocker struct {
-	planner  *Planner
-	options  Options
-	shared   *fileState
+	planner *Planner
+	options Options
+	shared  *fileState
+	// written is the cell as the user's files give it. declared adds what follows from its resolved packages.
+	written  stack.Cell
 	declared stack.Cell
 	// stored is the cell's entry in the lock file, if isStored is set.
 	stored   lock.Entry
@@ -35,6 +37,15 @@ type cellLocker struct {
 	current plan.Cell
 	// inputs holds what has been pinned so far.
 	inputs lock.Cell
+
+	// wheels is the resolution that declared was completed from.
+	wheels lock.Input
+	// preliminary holds what the user's requirements resolve to by themselves, if that was needed.
+	preliminary []lock.File
+	// mayCompile allows compiling a package that has wheels for other Pythons. It is a last resort.
+	mayCompile bool
+	// failed holds the requests for wheels that could not be satisfied, in the order in which they were tried.
+	failed []failedRequest
 }
 
 func (p *Planner) newCellLocker(shared *fileState, declared stack.Cell) *cellLocker {
@@ -43,6 +54,7 @@ func (p *Planner) newCellLocker(shared *fileState, declared stack.Cell) *cellLoc
 		planner:  p,
 		options:  p.options,
 		shared:   shared,
+		written:  declared,
 		declared: declared,
 		stored:   stored,
 		isStored: isStored,
@@ -52,18 +64,32 @@ func (p *Planner) newCellLocker(shared *fileState, declared stack.Cell) *cellLoc
 
 // lock returns the cell's final plan and its inputs.
 func (c *cellLocker) lock(ctx context.Context) (Cell, error) {
-	if c.declared.From.Text != "" {
+	if err := c.applyUVLocks(ctx); err != nil {
+		return Cell{}, err
+	}
+	c.known.Sources.ExtensionMetadata = map[string]extension.Metadata{}
+	if c.buildsOnPin() {
 		return c.lockOnPin(ctx)
 	}
 
-	c.known.Package = c.frameworkRequirement().Name
-	c.known.Sources.ExtensionMetadata = map[string]extension.Metadata{}
+	c.known.Package = c.frameworkPackage()
+	c.learnWheels(lock.Input{})
 	if c.storedRefusalHolds() {
 		return c.planStoredRefusal(), nil
 	}
 	c.learnStoredPins()
 
-	cell, err := c.planUntilStable(ctx)
+	rejection, err := c.learnRequirements(ctx)
+	switch {
+	case errors.Is(err, errOffline):
+		return c.planUnresolved()
+	case err != nil:
+		return Cell{}, err
+	case rejection != nil:
+		return c.refuse(*rejection), nil
+	}
+
+	cell, err := c.planPreferringWheels(ctx)
 	if err != nil || !hasLocalFiles(cell.Build) {
 		return cell, err
 	}
@@ -77,7 +103,56 @@ func (c *cellLocker) lock(ctx context.Context) (Cell, error) {
 	return cell, nil
 }
 
+func (c *cellLocker) buildsOnPin() bool {
+	return c.written.From.Text != ""
+}
+
+// learnRequirements reads the user's directories, and finds out as much about the packages as the planner needs
+// before its first plan. It returns a rejection if they do not resolve whatever the planner chooses.
+func (c *cellLocker) learnRequirements(ctx context.Context) (*plan.Rejection, error) {
+	if len(c.written.LocalPackages) > 0 {
+		if err := c.readLocalPackages(ctx, c.pythonsToTry()); err != nil {
+			return nil, err
+		}
+	}
+	if c.needsPreliminaryResolution() {
+		return c.resolveRequirementsAlone(ctx)
+	}
+	c.learnStoredWheels()
+	return nil, nil
+}
+
+// planUnresolved plans a cell whose requirements cannot be read offline.
+func (c *cellLocker) planUnresolved() (Cell, error) {
+	if c.known.Package == "" {
+		return Cell{}, fmt.Errorf("%s: no file names the framework, and finding it among the dependencies needs "+
+			"the network; run `stackbuild lock %s` without --offline", c.written.Location(""), c.shared.file.Path)
+	}
+	return Cell{Cell: c.plan(c.known), Inputs: c.inputs}, nil
+}
+
+// planPreferringWheels plans the cell with a Python for which nothing that has wheels needs compiling, if it can.
+// If the packages do not resolve at all, it looks for an edit with which they do.
+func (c *cellLocker) planPreferringWheels(ctx context.Context) (Cell, error) {
+	c.mayCompile = c.mayCompile || len(plan.Pythons(c.declared)) == 1
+	ruledOutAtFirst := slices.Clone(c.known.RuledOut)
+	cell, err := c.planUntilStable(ctx)
+	if err != nil || cell.Build != nil {
+		return cell, err
+	}
+
+	needsCompiling := func(failed failedRequest) bool { return failed.failure.NeedsCompiling }
+	if !c.mayCompile && slices.ContainsFunc(c.failed, needsCompiling) {
+		c.mayCompile = true
+		c.known.RuledOut = ruledOutAtFirst
+		c.failed = nil
+		return c.planPreferringWheels(ctx)
+	}
+	return c.withWorkingEdit(ctx, cell)
+}
+
 func (c *cellLocker) plan(known plan.Known) plan.Cell {
+	known.Findings = slices.Concat(known.Findings, c.checkHorovodIsBuilt())
 	return c.shared.planner.Plan(c.declared, known)
 }
 
@@ -164,19 +239,19 @@ func (c *cellLocker) resolvePackages(ctx context.Context) (learned bool, err err
 	requests := recipe.Requests(*build, nil)
 	c.dropUnrequestedInputs(requests)
 
-	// Reverse order puts the wheels first, which are the likeliest to fail and the quickest to resolve.
+	// Reverse order puts the wheels first. They are the likeliest to fail, and decide some of the other requests.
 	anyChanged := false
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(requests))) {
 		request := requests[name]
-		if !isExtensionInput(name) {
+		if name == lock.WheelsInput {
 			request = c.withWheelBlock(request)
 		}
 
 		input, isPinned := c.inputs[name]
 		if !isPinned || !input.Satisfies(request) {
-			input, err = c.pinPackages(ctx, c.resolverOptions(), name, request)
+			input, err = c.pinPackages(ctx, c.resolverOptionsFor(name), name, request)
 			if unavailable, ok := errors.AsType[*resolve.UnavailableError](err); ok {
-				return true, c.ruleOut(ctx, name, unavailable)
+				return true, c.ruleOut(ctx, name, request, unavailable)
 			}
 			if err != nil {
 				return false, err
@@ -184,13 +259,18 @@ func (c *cellLocker) resolvePackages(ctx context.Context) (learned bool, err err
 			anyChanged = true
 		}
 		c.inputs[name] = withChoices(build, name, input)
+
+		if name == lock.WheelsInput && anyChanged && c.learnWheels(input) {
+			c.known.Resolved = false
+			return true, nil
+		}
 	}
 
 	if !anyChanged && c.known.Resolved {
 		return false, nil
 	}
 	// The rules must see the versions that the resolver picked.
-	c.known.Pins = pinsOf(c.inputs, func(lock.File) bool { return false })
+	c.known.Pins = pinsOf(c.inputs, updateNothing)
 	c.known.Resolved = true
 	return true, nil
 }

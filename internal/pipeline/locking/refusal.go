@@ -16,13 +16,14 @@ func (c *cellLocker) storedRefusalHolds() bool {
 	if c.stored.Refusal == nil || c.options.UpdateAll || len(c.options.Update) > 0 {
 		return false
 	}
-	// The fingerprint does not show whether an index block's URL, or an extension's files, have been corrected.
-	mayBeCorrected := len(c.declared.Indexes) > 0 || slices.ContainsFunc(c.declared.Extensions, isLocalExtension)
+	// The fingerprint does not show whether an index block's URL, or the files of a source, have been corrected.
+	mayBeCorrected := len(c.declared.Indexes) > 0 || len(c.declared.LocalPackages) > 0 ||
+		slices.ContainsFunc(c.declared.Extensions, isLocalExtension)
 	mayAskIndexes := !c.options.Locked && !c.options.Offline
 	if mayBeCorrected && mayAskIndexes {
 		return false
 	}
-	return c.stored.Refusal.Fingerprint == c.declared.Fingerprint().String()
+	return c.stored.Refusal.Fingerprint == c.written.Fingerprint().String()
 }
 
 func isLocalExtension(e stack.Extension) bool {
@@ -34,9 +35,25 @@ func (c *cellLocker) planStoredRefusal() Cell {
 	inputs := c.stored.Inputs
 	refusal := c.stored.Refusal
 	c.learnStoredMeasurements(inputs.Chosen(lock.FrameworkChoice))
-	c.known.RuledOut = []plan.Rejection{{Reason: refusal.Reason, Attribute: refusal.Attribute}}
 	c.learnImages(inputs)
-	return Cell{Cell: c.plan(c.known), Inputs: inputs, refusal: refusal, complete: true}
+	c.planRejected(plan.Rejection{Reason: refusal.Reason, Attribute: refusal.Attribute})
+	return Cell{Cell: c.current, Inputs: inputs, refusal: refusal, complete: true}
+}
+
+// refuse returns the cell for requirements that do not resolve.
+func (c *cellLocker) refuse(rejection plan.Rejection) Cell {
+	c.planRejected(rejection)
+	return Cell{Cell: c.current, Inputs: c.inputs, refusal: c.refusal(), complete: true}
+}
+
+// planRejected makes the current plan one that a rejection refuses as a whole.
+func (c *cellLocker) planRejected(rejection plan.Rejection) {
+	c.known.RuledOut = []plan.Rejection{rejection}
+	if c.known.Package == "" {
+		c.current = plan.Refuse(c.declared, rejection)
+		return
+	}
+	c.current = c.plan(c.known)
 }
 
 // findUnavailable returns the current plan's first finding that the indexes lack something.
@@ -57,7 +74,7 @@ func (c *cellLocker) refusal() *lock.Refusal {
 	}
 
 	refusal := &lock.Refusal{
-		Fingerprint: c.declared.Fingerprint().String(),
+		Fingerprint: c.written.Fingerprint().String(),
 		Reason:      finding.Message,
 		Attribute:   string(stack.Framework),
 	}
@@ -73,7 +90,8 @@ func (c *cellLocker) refusal() *lock.Refusal {
 // to reach the same verdict: the framework's wheel, the user's images, and the packages only if they are the reason.
 func (c *cellLocker) inputsToKeep() lock.Cell {
 	_, isUnavailable := c.findUnavailable()
-	if !isUnavailable && !c.isRefusedRegardlessOfPackages() {
+	needsPackages := !isUnavailable && !c.isRefusedRegardlessOfPackages()
+	if needsPackages && (c.current.Build != nil || c.known.Resolved) {
 		return c.inputs
 	}
 
@@ -83,15 +101,14 @@ func (c *cellLocker) inputsToKeep() lock.Cell {
 			kept[name] = input
 		}
 	}
+	// What follows from the wheels can refuse a cell before its other packages are resolved.
+	if needsPackages && c.wheels.Request.Kind != "" {
+		kept[lock.WheelsInput] = c.wheels
+	}
 	return kept
 }
 
 // isRefusedRegardlessOfPackages reports whether a cell that has pinned packages would be refused without them too.
 func (c *cellLocker) isRefusedRegardlessOfPackages() bool {
-	if c.current.Build != nil || len(c.inputs) <= 1 {
-		return false
-	}
-	unresolved := c.known
-	unresolved.Resolved = false
-	return c.plan(unresolved).Build == nil
+	return c.current.Build == nil && c.withoutWheels().Build == nil
 }

@@ -3,6 +3,7 @@ package locking
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -16,10 +17,18 @@ import (
 )
 
 // ruleOut tells the planner that the named input of the current plan is unavailable, so that it tries another choice.
-func (c *cellLocker) ruleOut(ctx context.Context, input string, failure *resolve.UnavailableError) error {
+func (c *cellLocker) ruleOut(
+	ctx context.Context, input string, request lock.Request, failure *resolve.UnavailableError,
+) error {
+	if input == lock.WheelsInput {
+		c.failed = append(c.failed, failedRequest{request: request, failure: failure})
+	}
 	attribute := c.attributeToBlame(input, failure.Package)
 	rejection := c.choiceToBlame(input, attribute, failure)
 	rejection.Reason = failure.Reason
+	if source, isSourceBuild := recipe.PackageBuiltWith(input); isSourceBuild {
+		rejection.Reason = "the build requirements of " + source + " do not resolve: " + failure.Reason
+	}
 	rejection.Attribute = attribute
 	c.known.RuledOut = append(c.known.RuledOut, rejection)
 	c.known.Resolved = false
@@ -34,6 +43,7 @@ func (c *cellLocker) ruleOut(ctx context.Context, input string, failure *resolve
 // If it depends on none, the result is the zero Rejection, which rules out the whole cell.
 func (c *cellLocker) choiceToBlame(input, attribute string, failure *resolve.UnavailableError) plan.Rejection {
 	build := c.current.Build
+	_, isSourceBuild := recipe.PackageBuiltWith(input)
 	switch {
 	case input == lock.FrameworkInput || input == lock.WheelsInput || input == lock.RuntimeInput:
 		return c.choiceToBlameForImagePackages(input, attribute, failure)
@@ -43,7 +53,7 @@ func (c *cellLocker) choiceToBlame(input, attribute string, failure *resolve.Una
 		return plan.Rejection{Toolchain: build.Toolchain.Name}
 	case input == lock.NVCCInput:
 		return plan.Rejection{NVCC: build.CUDA.NVCC}
-	case isExtensionInput(input) && !failure.NoSuchVersion:
+	case (isExtensionInput(input) || isSourceBuild) && !failure.NoSuchVersion:
 		return plan.Rejection{Python: c.current.Choices[stack.Python]}
 	}
 	return plan.Rejection{}
@@ -88,8 +98,8 @@ func (c *cellLocker) skipAhead(ctx context.Context, rejection plan.Rejection) er
 	}
 
 	request, pkg := requestForAnyRelease(*c.current.Build, wanted)
-	newest, err := c.planner.newResolver(c.resolverOptions()).NewestThatFits(ctx, request, pkg)
-	if err != nil {
+	newest, err := c.planner.newResolver(c.resolverOptionsFor(lock.WheelsInput)).NewestThatFits(ctx, request, pkg)
+	if _, isUnavailable := errors.AsType[*resolve.UnavailableError](err); err != nil && !isUnavailable {
 		return err
 	}
 
@@ -133,6 +143,10 @@ func (c *cellLocker) attributeToBlame(input, pkg string) string {
 
 // attributeOf names the attribute of a stack that asks for a package, or else the one that asks for its input.
 func attributeOf(declared stack.Cell, input, pkg string) string {
+	if source, isSourceBuild := recipe.PackageBuiltWith(input); isSourceBuild {
+		return attributeOf(declared, lock.WheelsInput, source)
+	}
+
 	isCondaSpecForPackage := func(spec string) bool { return lock.PackageOf(spec) == pkg }
 	switch {
 	case input == lock.WheelsInput && listsPackage(declared, pkg):

@@ -53,7 +53,8 @@ func Plan(t *testing.T, path string) []locking.Cell {
 	Check(t, err)
 
 	options := locking.Options{Offline: true, Locked: true, Measure: true}
-	planned, err := locking.New(Workspace(t), options, workspace.NoProgress{}, nil).Plan(t.Context(), files[0])
+	planner := locking.New(Workspace(t), options, workspace.NoProgress{}, locking.Builder{})
+	planned, err := planner.Plan(t.Context(), files[0])
 	Check(t, err)
 	return planned.Cells
 }

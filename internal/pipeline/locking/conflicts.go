@@ -1,0 +1,137 @@
+package locking
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/base/version"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/resolve"
+	"stackbuild/internal/stack"
+)
+
+// maxSuspects limits the requirements that findWorkingEdit tries to change, since each takes a run of the resolver.
+const maxSuspects = 4
+
+// withWorkingEdit gives a cell that is refused for a conflict among its wheels a fix that has been seen to work.
+func (c *cellLocker) withWorkingEdit(ctx context.Context, cell Cell) (Cell, error) {
+	if cell.refusal == nil || c.options.Offline || c.options.Locked {
+		return cell, nil
+	}
+	isReported := func(failed failedRequest) bool { return failed.failure.Reason == cell.refusal.Reason }
+	index := slices.IndexFunc(c.failed, isReported)
+	if index < 0 {
+		return cell, nil
+	}
+
+	fix, err := c.findWorkingEdit(ctx, c.failed[index])
+	if err != nil {
+		return Cell{}, err
+	}
+	for i, rejection := range c.known.RuledOut {
+		if rejection.Reason == cell.refusal.Reason {
+			c.known.RuledOut[i].Fix = fix
+		}
+	}
+	cell.Cell = c.plan(c.known)
+	return cell, nil
+}
+
+// findWorkingEdit returns a change to one of the user's requirements with which a failed request resolves,
+// or "" if it finds none. It prefers another version to a removal.
+func (c *cellLocker) findWorkingEdit(ctx context.Context, failed failedRequest) (string, error) {
+	suspects := c.suspectsOf(failed.failure)
+	for _, pkg := range suspects {
+		if pkg.Range == "" {
+			continue
+		}
+		relaxed := pkg
+		relaxed.Range = ""
+		input, ok, err := c.resolveReplacing(ctx, failed.request, pkg.String(), relaxed.String())
+		if err != nil {
+			return "", err
+		}
+		if file, found := input.Find(pkg.Name); ok && found {
+			relaxed.Range = version.Constraint("==" + file.Version)
+			return fmt.Sprintf("change %q to %q at %s", pkg, relaxed, pkg.Location), nil
+		}
+	}
+
+	for _, pkg := range suspects {
+		_, ok, err := c.resolveReplacing(ctx, failed.request, pkg.String(), "")
+		if err != nil {
+			return "", err
+		}
+		if ok {
+			return fmt.Sprintf("remove %q at %s", pkg, pkg.Location), nil
+		}
+	}
+	return "", nil
+}
+
+// suspectsOf returns the user's requirements and constraints that lead to a failure. The framework comes last,
+// because changing it changes the most.
+func (c *cellLocker) suspectsOf(failure *resolve.UnavailableError) []stack.Package {
+	var suspects, framework []stack.Package
+	for _, pkg := range slices.Concat(c.written.Packages, c.written.Constraints) {
+		switch {
+		case pkg.Name == "" || pkg.Name != failure.Package && !slices.Contains(failure.Involved, pkg.Name):
+		case frameworks.OfPackage(pkg.Name) != "":
+			framework = append(framework, pkg)
+		default:
+			suspects = append(suspects, pkg)
+		}
+	}
+	suspects = append(suspects, framework...)
+	return suspects[:min(len(suspects), maxSuspects)]
+}
+
+// resolveReplacing resolves a request in which one requirement is replaced wherever it appears, or is removed if the
+// replacement is "". ok is false if that does not resolve either.
+func (c *cellLocker) resolveReplacing(
+	ctx context.Context, request lock.Request, old, replacement string,
+) (input lock.Input, ok bool, err error) {
+	replace := func(specs []string) []string {
+		var edited []string
+		for _, spec := range specs {
+			if !isSameRequirement(spec, old) {
+				edited = append(edited, spec)
+			} else if replacement != "" {
+				edited = append(edited, replacement)
+			}
+		}
+		return edited
+	}
+
+	// The user's requirements are in the last group, and a project's are in its own metadata too.
+	request.Groups = slices.Clone(request.Groups)
+	last := &request.Groups[len(request.Groups)-1]
+	last.Specs = replace(last.Specs)
+	if len(last.Specs) == 0 {
+		return lock.Input{}, false, nil
+	}
+	request.Constraints = replace(request.Constraints)
+	request.Local = slices.Clone(request.Local)
+	for i, local := range request.Local {
+		request.Local[i].Requires = replace(local.Requires)
+	}
+
+	options := c.resolverOptionsFor(lock.WheelsInput)
+	options.Hashes = nil
+	options.Compiling = resolve.CompileIfNeeded
+	input, err = c.planner.newResolver(options).Resolve(ctx, request, nil, updateNothing)
+	if _, failed := errors.AsType[*resolve.UnavailableError](err); failed {
+		return lock.Input{}, false, nil
+	}
+	return input, err == nil, err
+}
+
+// isSameRequirement compares two requirements by their packages and ranges, however they are spelled.
+func isSameRequirement(first, second string) bool {
+	a, errA := version.ParseRequirement(first)
+	b, errB := version.ParseRequirement(second)
+	return errA == nil && errB == nil && a.Name == b.Name && a.Range == b.Range
+}

@@ -1,0 +1,127 @@
+package locking
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/sdist"
+	"stackbuild/internal/base/quote"
+	"stackbuild/internal/base/set"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/rules"
+	"stackbuild/internal/stack"
+)
+
+// addSystemLibraries adds the conda packages that the resolved wheels expect to the declared cell, and says so.
+func (c *cellLocker) addSystemLibraries() []abi.Finding {
+	var findings []abi.Finding
+	for _, library := range rules.SystemLibraries(versionsOf(c.wheels)) {
+		missing := slices.DeleteFunc(slices.Clone(library.Conda), c.hasCondaPackage)
+		if len(missing) == 0 {
+			continue
+		}
+
+		needs := fmt.Sprintf("%s needs %s from the system", library.Wheel, library.Title)
+		names := strings.Join(missing, ", ")
+		if fix := c.whyCannotAdd(missing); fix != "" {
+			finding := rules.WheelLibraries.Finding(abi.Warning, needs+", and the image does not get "+names, fix)
+			finding.Location = c.written.Location(attributeOf(c.written, lock.WheelsInput, library.Wheel))
+			findings = append(findings, finding)
+			continue
+		}
+		c.declared.Conda = set.Sorted(c.declared.Conda, missing)
+		findings = append(findings, rules.WheelLibraries.Finding(abi.Note, needs+", so conda adds "+names, ""))
+	}
+	return findings
+}
+
+// hasCondaPackage reports whether the stack itself, or the image that it builds on, has the package of a specification.
+func (c *cellLocker) hasCondaPackage(spec string) bool {
+	present := c.written.Conda
+	if parent := c.inputs[lock.FromInput].Image; parent != nil {
+		present = parent.Conda
+	}
+	pkg := lock.PackageOf(spec)
+	return slices.ContainsFunc(present, func(other string) bool { return lock.PackageOf(other) == pkg })
+}
+
+// whyCannotAdd returns what the user has to do for the cell to get some conda packages, or "" if they can be added.
+func (c *cellLocker) whyCannotAdd(specs []string) string {
+	if c.buildsOnPin() {
+		return "ask for a pin whose stack lists them in conda"
+	}
+
+	// The table grows, and a lock from before a row was added must still build.
+	locked := c.stored.Inputs[lock.RuntimeInput].Request
+	isUnlocked := func(spec string) bool { return !slices.Contains(locked.Specs(), spec) }
+	if (c.options.Locked || c.options.Offline) && slices.ContainsFunc(specs, isUnlocked) {
+		return "run `stackbuild lock " + quote.Shell(c.shared.file.Path) + "`"
+	}
+	return ""
+}
+
+// heldBackFindings explains each package that is older than the one that pip or uv would take.
+func (c *cellLocker) heldBackFindings() []abi.Finding {
+	versions := versionsOf(c.wheels)
+	var findings []abi.Finding
+	for _, name := range slices.Sorted(maps.Keys(c.wheels.HeldBack)) {
+		newer := c.wheels.HeldBack[name]
+		message := fmt.Sprintf("chose %s %s, as %s has no wheel for this image's Python %s",
+			name, versions[name], newer, c.wheels.Request.Python)
+		fix := fmt.Sprintf("to compile that release, require %s==%s", name, newer)
+		findings = append(findings, rules.OlderWheel.Finding(abi.Note, message, fix))
+	}
+	return findings
+}
+
+// sourceBuildFindings lists the packages that are built from source, and those of them that became extensions.
+func (c *cellLocker) sourceBuildFindings() []abi.Finding {
+	var plain, automatic []string
+	for _, source := range c.known.Sources.SourcePackages {
+		isExtension := func(e stack.Extension) bool { return e.Package() == source.Name }
+		if source.Name != horovodPackage && !slices.ContainsFunc(c.declared.Extensions, isExtension) {
+			plain = append(plain, source.Name+" "+source.Version)
+		}
+	}
+	for _, e := range c.declared.Extensions {
+		if e.Automatic {
+			automatic = append(automatic, e.Name)
+		}
+	}
+
+	var findings []abi.Finding
+	if len(plain) > 0 {
+		message := "built from source, for lack of a wheel: " + strings.Join(plain, ", ")
+		findings = append(findings, rules.SourceBuild.Finding(abi.Note, message, ""))
+	}
+	if len(automatic) > 0 {
+		message := "compiled as extensions, against the stack's framework and MPI: " + strings.Join(automatic, ", ")
+		findings = append(findings, rules.SourceBuild.Finding(abi.Note, message, ""))
+	}
+	return findings
+}
+
+// checkHorovodIsBuilt returns an error if a package requires Horovod, and the cell cannot compile it.
+func (c *cellLocker) checkHorovodIsBuilt() []abi.Finding {
+	isHorovod := func(source sdist.Metadata) bool { return source.Name == horovodPackage }
+	if !slices.ContainsFunc(c.known.Sources.SourcePackages, isHorovod) {
+		return nil
+	}
+
+	const required = "one of the packages requires Horovod, and "
+	var finding abi.Finding
+	switch {
+	case c.buildsOnPin():
+		finding = rules.Unsupported.Finding(abi.Error, required+"the pin has none", "build on a pin that has it")
+		finding.Location = c.written.Location(lock.FromInput)
+	case c.declared.Values[stack.Horovod] == stack.None:
+		finding = rules.Unsupported.Finding(abi.Error, required+"the stack leaves it out", "remove the horovod line")
+		finding.Location = c.written.Location(horovodPackage)
+	default:
+		return nil
+	}
+	return []abi.Finding{finding}
+}

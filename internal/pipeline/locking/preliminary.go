@@ -1,0 +1,166 @@
+package locking
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/base/errkind"
+	"stackbuild/internal/base/version"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/resolve"
+	"stackbuild/internal/plan"
+	"stackbuild/internal/recipe"
+	"stackbuild/internal/stack"
+)
+
+// A stack that leaves its framework to its requirements, and has no lock yet, gets a preliminary resolution: those
+// requirements are resolved by themselves, as uv would do for the user. The planner then prefers that framework and
+// Python, and the resolver those versions, so the image differs from the user's own environment only where a rule
+// requires it.
+
+// needsPreliminaryResolution reports whether the framework is left to the packages, and is not yet locked.
+func (c *cellLocker) needsPreliminaryResolution() bool {
+	_, isImplied := c.written.Implied[stack.Framework]
+	_, isBlock := c.wheelBlock()
+	if !isImplied || isBlock {
+		return false
+	}
+	return c.known.Package == "" || !c.known.Locked && !c.options.Locked && !c.options.Offline
+}
+
+// packagesRequest asks for the user's requirements alone.
+func (c *cellLocker) packagesRequest(python string) lock.Request {
+	return recipe.PackagesRequest(c.declared, c.known.Sources.LocalPackages, python)
+}
+
+// pythonsToTry lists the Pythons that the cell may use, from the one that the planner would choose down.
+//
+// A newer one is of no use. Worse, it may have no wheel of the framework, and uv would then go back to ancient
+// releases of the other packages in search of some that do not need it.
+func (c *cellLocker) pythonsToTry() []string {
+	declared := c.declared
+	if declared.Values[stack.Framework] == "" {
+		declared.Values = maps.Clone(declared.Values)
+		declared.Values[stack.Framework] = frameworks.Get(frameworks.PyTorch).PlainPackage
+	}
+	known := c.known
+	known.Package = declared.Requirement(declared.Values[stack.Framework]).Name
+	best := c.shared.planner.Plan(declared, known).Choices[stack.Python]
+
+	pythons := plan.Pythons(declared)
+	older := slices.DeleteFunc(slices.Clone(pythons), func(python string) bool {
+		isRuledOut := slices.ContainsFunc(c.known.RuledOut, func(r plan.Rejection) bool { return r.Python == python })
+		return isRuledOut || version.Compare(python, best) > 0
+	})
+	if len(older) == 0 {
+		return pythons
+	}
+	return older
+}
+
+// resolveRequirementsAlone tells the planner what the requirements resolve to, or returns why they do not.
+func (c *cellLocker) resolveRequirementsAlone(ctx context.Context) (*plan.Rejection, error) {
+	if c.options.Locked {
+		return nil, c.staleError(lock.FrameworkInput, "")
+	}
+	if c.options.Offline {
+		return nil, errOffline
+	}
+
+	c.planner.progress.Step(c.declared.Name, "resolve the requirements", -1)
+	preliminary, failed, err := c.resolveWithBestPython(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if failed != nil {
+		return c.rejectRequirements(ctx, *failed)
+	}
+
+	framework, err := c.frameworkAmong(preliminary)
+	if err != nil {
+		return nil, err
+	}
+	c.preliminary = preliminary.All()
+	c.known.Package = framework.Name
+	c.known.Pins.Framework = framework.Version
+	c.known.Pins.Python = preliminary.Request.Python
+	c.learnWheels(lock.Input{})
+	return nil, nil
+}
+
+// A failedRequest is a request for wheels that cannot be satisfied, and why.
+type failedRequest struct {
+	request lock.Request
+	failure *resolve.UnavailableError
+}
+
+// resolveWithBestPython resolves the user's requirements for the newest Python that all of them have wheels for,
+// or else for the newest with which they resolve at all.
+func (c *cellLocker) resolveWithBestPython(ctx context.Context) (lock.Input, *failedRequest, error) {
+	var first *failedRequest
+	pythons := c.pythonsToTry()
+	policies := []resolve.CompilePolicy{resolve.NewestWheelOnly, resolve.CompileIfNeeded}
+	if len(pythons) == 1 {
+		policies = policies[1:]
+	}
+
+	for _, policy := range policies {
+		options := c.resolverOptionsFor(lock.WheelsInput)
+		options.Compiling = policy
+		resolver := c.planner.newResolver(options)
+
+		var needCompiling []string
+		for _, python := range pythons {
+			request := c.packagesRequest(python)
+			input, err := resolver.Resolve(ctx, request, nil, updateNothing)
+			failure, failed := errors.AsType[*resolve.UnavailableError](err)
+			switch {
+			case !failed:
+				c.mayCompile = policy == resolve.CompileIfNeeded
+				return input, nil, err
+			case failure.NoSuchVersion:
+				return lock.Input{}, &failedRequest{request: request, failure: failure}, nil
+			case failure.NeedsCompiling:
+				needCompiling = append(needCompiling, python)
+			default:
+				first = cmp.Or(first, &failedRequest{request: request, failure: failure})
+			}
+		}
+		pythons = needCompiling
+	}
+	return lock.Input{}, first, nil
+}
+
+// rejectRequirements returns the rejection of a cell whose requirements do not resolve with any Python.
+func (c *cellLocker) rejectRequirements(ctx context.Context, failed failedRequest) (*plan.Rejection, error) {
+	fix, err := c.findWorkingEdit(ctx, failed)
+	return &plan.Rejection{
+		Reason:    failed.failure.Reason,
+		Attribute: attributeOf(c.declared, lock.WheelsInput, failed.failure.Package),
+		Fix:       fix,
+	}, err
+}
+
+// frameworkAmong returns the resolved file of the framework that the stack names, or else of the one that was needed.
+// If several were, the planner refuses the others.
+func (c *cellLocker) frameworkAmong(preliminary lock.Input) (lock.File, error) {
+	if c.known.Package != "" {
+		// A requirement whose marker does not hold leaves the release open.
+		file, _ := preliminary.Find(c.known.Package)
+		file.Name = c.known.Package
+		return file, nil
+	}
+
+	for _, file := range preliminary.All() {
+		if frameworks.OfPackage(file.Name) != "" {
+			return file, nil
+		}
+	}
+	return lock.File{}, errkind.Usage(`%s: none of the stack's packages requires %s, and a stack is built around `+
+		`one of them; add it to the requirements, or set framework = "torch"`,
+		c.written.Location(""), frameworks.Titles())
+}
