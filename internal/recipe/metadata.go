@@ -1,28 +1,146 @@
 package recipe
 
 import (
-	"cmp"
-	"path"
+	"slices"
 
+	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/abi/sdist"
+	"stackbuild/internal/image/layer"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/install"
+	"stackbuild/internal/plan"
 	"stackbuild/internal/stack"
 )
 
-// backendSettings tell scripts/source_backend.py how to call a source's build backend.
-type backendSettings struct {
-	Dir         string   `json:"directory"`
-	Backend     string   `json:"backend"`
-	BackendPath []string `json:"backend_path"`
-	// Version is given to the tools that would ask git for one, because a step's source has no .git.
-	Version string `json:"version"`
+const (
+	metadataStep          Name = "metadata"
+	metadataSourceLayer   Name = "metadata-source"
+	metadataRequiresLayer Name = "metadata-build-requires"
+	metadataRequiresInput      = "build-requires"
+
+	// MetadataReportPath is where the result of a [MetadataQuery]'s recipe has a [MetadataReport], as JSON.
+	MetadataReportPath = "/" + string(metadataStep) + "/report.json"
+	// MetadataTimeoutStatus is the step's exit status if a hook takes longer than MetadataTimeoutSeconds.
+	MetadataTimeoutStatus  = 124
+	MetadataTimeoutSeconds = 300
+	// StandInVersion is the version of a stand-in for a framework. It is newer than any real release, and is
+	// recognizable in the requirements that a source derives from it.
+	StandInVersion = "2.99.0"
+)
+
+// A MetadataQuery asks a source's build backend for the metadata of its wheel.
+type MetadataQuery struct {
+	// Title names the source for people.
+	Title string
+	// Archive is the source, unless Dir is set.
+	Archive lock.File
+	Dir     *CopiedFiles
+	// Known is what can be told of the source without running it. Its build requirements are installed.
+	Known sdist.Metadata
+	// Python is a minor version.
+	Python string
+	// Answered lists what the backend has asked for so far, in its own spelling.
+	Answered []string
+	// StandIn is the name of a framework's module, if it is to be imitated.
+	StandIn string
+	// Framework is a requirement on a framework to install. Otherwise none is, whatever requires it.
+	Framework string
 }
 
-// newBackendSettings describes the package in a subdirectory of [stack.ExtensionSource].
-func newBackendSettings(metadata sdist.Metadata, subdirectory string) backendSettings {
-	return backendSettings{
-		Dir:         path.Join(stack.ExtensionSource, subdirectory),
-		Backend:     cmp.Or(metadata.Backend, sdist.LegacyBackend),
-		BackendPath: metadata.BackendPath,
-		Version:     cmp.Or(metadata.Version, "0.0.0"),
+// A MetadataReport is a backend's answer to a [MetadataQuery]. Only one of its fields is set.
+type MetadataReport struct {
+	// Asked lists the build requirements that the backend needs, besides those that were answered.
+	Asked []string `json:"asked"`
+	// Metadata is the content of the wheel's METADATA file.
+	Metadata string `json:"metadata"`
+	// Failure is the end of the output of a hook that failed.
+	Failure string `json:"failure"`
+}
+
+// metadataSettings are read by scripts/read_metadata.py.
+type metadataSettings struct {
+	Source         backendSettings `json:"source"`
+	Answered       []string        `json:"answered"`
+	StandIn        string          `json:"stand_in"`
+	StandInVersion string          `json:"stand_in_version"`
+	Timeout        int             `json:"timeout"`
+	TimeoutStatus  int             `json:"timeout_status"`
+}
+
+// build returns the least build that has the query's Python. Its layers are those of most images with that Python.
+func (q MetadataQuery) build() plan.Build {
+	return plan.Build{Platform: platform.Default, GLIBC: abi.DefaultGLIBC, Python: plan.Python{Minor: q.Python}}
+}
+
+// Requests returns the packages that the query's recipe needs, by the name of the input.
+func (q MetadataQuery) Requests() map[string]lock.Request {
+	requests := map[string]lock.Request{
+		lock.SystemInput:  systemRequest(q.build()),
+		lock.RuntimeInput: runtimeRequest(q.build()),
 	}
+
+	specs := slices.DeleteFunc(slices.Clone(q.Known.BuildRequires), func(spec string) bool {
+		return frameworks.OfPackage(lock.PackageOf(spec)) != ""
+	})
+	var excluded []string
+	if q.Framework != "" {
+		specs = append(specs, q.Framework)
+	} else {
+		excluded = frameworks.CommonPackages()
+	}
+	if len(specs) > 0 {
+		requests[metadataRequiresInput] = lock.Request{
+			Kind:      lock.Wheel,
+			Python:    q.Python,
+			Groups:    []lock.Group{group(buildRequiresGroup, specs...)},
+			Overrides: excludingOverrides(excluded...),
+			Policy:    abi.ResolverPolicy{OnlyBinary: []string{":all:"}},
+		}
+	}
+	return requests
+}
+
+// Recipe returns a recipe that only writes [MetadataReportPath]. inputs holds the answers to the query's requests.
+func (q MetadataQuery) Recipe(inputs lock.Cell) Recipe {
+	build := q.build()
+	requiresTarget := install.Target{Prefix: buildRequiresPrefix, Python: q.Python}
+	requires := packageLayer(metadataRequiresLayer, inputs[metadataRequiresInput].All(), requiresTarget)
+	requires.Finish = func(tree *layer.Tree) { tree.PutLink(buildRequiresPrefix+"/bin/python", stackPython) }
+
+	files := scripts("read_metadata.py", "metadata_stand_in.py", "source_backend.py")
+	files["metadata.json"] = mustMarshal(metadataSettings{
+		Source:         newBackendSettings(q.Known, q.Archive.Subdirectory),
+		Answered:       q.Answered,
+		StandIn:        q.StandIn,
+		StandInVersion: StandInVersion,
+		Timeout:        MetadataTimeoutSeconds,
+		TimeoutStatus:  MetadataTimeoutStatus,
+	})
+
+	return Recipe{
+		Platform: build.Platform,
+		Layers: []Layer{
+			newSystemLayer(build.Platform, inputs),
+			packageLayer(pythonLayer, inputs[lock.RuntimeInput].Files[PythonGroup], runtimeTarget(build)),
+			requires,
+			q.sourceLayer(),
+		},
+		Steps: []Step{{
+			Name:    metadataStep,
+			Title:   "read the metadata of " + q.Title,
+			Root:    []Name{systemLayer, pythonLayer, metadataRequiresLayer, metadataSourceLayer},
+			Scripts: files,
+			Command: []string{stackPython, "/recipe/read_metadata.py"},
+			Env:     stepEnv(),
+		}},
+	}
+}
+
+func (q MetadataQuery) sourceLayer() Layer {
+	if q.Dir != nil {
+		return Layer{Name: metadataSourceLayer, Copied: q.Dir}
+	}
+	return packageLayer(metadataSourceLayer, []lock.File{q.Archive}, install.Target{Prefix: stack.ExtensionSource})
 }

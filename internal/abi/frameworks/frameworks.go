@@ -63,6 +63,9 @@ type Native struct {
 	// BuildInfoFiles state which CUDA, cuDNN, C++ standard and GCC a wheel needs, where its ELF files do not.
 	BuildInfoFiles []string
 
+	// BuildScript matches the lines of a setup.py or a CMake file that compile against the framework.
+	BuildScript *regexp.Regexp
+
 	// LinkFlag returns the linker flag for the main library of a release.
 	// It is nil if extensions use only the framework's headers.
 	LinkFlag func(release string) string

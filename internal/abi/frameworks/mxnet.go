@@ -22,11 +22,12 @@ func init() {
 		HasUsedPrereleases: true,
 		BuildMinutes:       1,
 		Native: Native{
-			Libraries:  regexp.MustCompile(`^libmxnet\.so`),
-			Symbols:    regexp.MustCompile(`^_Z(T[VIS])?NK?(5mxnet|4nnvm)`),
-			LibraryDir: "mxnet",
-			HeaderDirs: []string{"mxnet/include"},
-			LinkFlag:   func(string) string { return "-lmxnet" },
+			Libraries:   regexp.MustCompile(`^libmxnet\.so`),
+			Symbols:     regexp.MustCompile(`^_Z(T[VIS])?NK?(5mxnet|4nnvm)`),
+			LibraryDir:  "mxnet",
+			HeaderDirs:  []string{"mxnet/include"},
+			BuildScript: regexp.MustCompile(`\b(mx|mxnet)\.libinfo\b|(?i:find_package\s*\(\s*MXNet)\b`),
+			LinkFlag:    func(string) string { return "-lmxnet" },
 			LinkCheck: `#include <mxnet/c_api.h>
 int main() {
   int version = 0;

@@ -32,6 +32,8 @@ func init() {
 				"torch/include/c10/util/C++17.h",
 				"torch/version.py",
 			},
+			BuildScript: regexp.MustCompile(
+				`torch\.utils(\.| import .*)cpp_extension|torch\.utils\.cmake_prefix_path|(?i:find_package)\s*\(\s*Torch\b`),
 			LinkFlag: func(string) string { return "-lc10" },
 			LinkCheck: `#include <c10/core/Device.h>
 int main() { return c10::DeviceTypeName(c10::DeviceType::CPU) != "CPU"; }

@@ -29,6 +29,7 @@ func init() {
 				"tensorflow/python/platform/build_info.py",
 				"tensorflow_core/python/platform/build_info.py",
 			},
+			BuildScript: regexp.MustCompile(`\b(tf|tensorflow)\.sysconfig\b|(?i:find_package\s*\(\s*TensorFlow)\b`),
 			LinkFlag: func(release string) string {
 				return "-l:libtensorflow_framework.so." + version.Truncate(release, 1)
 			},

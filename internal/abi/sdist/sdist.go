@@ -1,5 +1,14 @@
 // Package sdist describes Python packages that come as source: an archive, a git commit or a directory.
+//
+// It also parses the files in which a source declares its metadata.
 package sdist
+
+import (
+	"slices"
+	"strings"
+
+	"stackbuild/internal/base/version"
+)
 
 // LegacyBackend builds a source that names no backend, by running its setup.py.
 const LegacyBackend = "setuptools.build_meta:__legacy__"
@@ -26,4 +35,19 @@ type Metadata struct {
 	Native bool `json:"native,omitempty"`
 	// Framework names the framework that it compiles against, as in frameworks.Spec.Name, or is "".
 	Framework string `json:"framework,omitempty"`
+}
+
+// WithCore returns m with the name, version and requirements of core.
+func (m Metadata) WithCore(core CoreMetadata) Metadata {
+	m.Name = version.PackageName(core.Name)
+	m.Version = core.Version
+	m.Python = strings.Join(strings.Fields(core.Python), "")
+	m.Requires = Canonical(core.Requires)
+	m.Extras = nil
+	for _, extra := range core.Extras {
+		m.Extras = append(m.Extras, version.PackageName(extra))
+	}
+	slices.Sort(m.Extras)
+	m.Extras = slices.Compact(m.Extras)
+	return m
 }

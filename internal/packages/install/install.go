@@ -75,6 +75,9 @@ func unpackSource(ctx context.Context, tree *layer.Tree, download string, target
 		return err
 	}
 	defer file.Close()
+	if hasMagic(file, zipMagic) {
+		return unpackZipSource(ctx, tree, download, target)
+	}
 	stream, err := decompress(file)
 	if err != nil {
 		return err
@@ -90,6 +93,7 @@ func unpackSource(ctx context.Context, tree *layer.Tree, download string, target
 const (
 	bzip2Magic = "BZh"
 	xzMagic    = "\xfd7zX"
+	zipMagic   = "PK\x03\x04"
 )
 
 // decompress detects a file's format from its first bytes. Source archives come in more formats than layers do.

@@ -16,23 +16,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
-
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/image/layer"
 )
 
 // installWheel follows the "Binary distribution format" specification, as pip does with --no-compile.
 func installWheel(ctx context.Context, tree *layer.Tree, download string, target Target) error {
-	archive, err := zip.OpenReader(download)
+	archive, err := openZip(download)
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
-	if err := layer.CheckZip(&archive.Reader); err != nil {
-		return err
-	}
 
 	files, distInfo, err := unpackWheel(ctx, tree, &archive.Reader, target)
 	if err != nil {

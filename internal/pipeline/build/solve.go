@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -13,7 +12,6 @@ import (
 	"stackbuild/internal/buildkit/engine"
 	"stackbuild/internal/buildkit/pool"
 	"stackbuild/internal/image/layer"
-	"stackbuild/internal/image/oci"
 	"stackbuild/internal/pipeline/secrets"
 	"stackbuild/internal/recipe"
 )
@@ -74,57 +72,36 @@ func (j *job) condaVariables(
 	return variables, nil
 }
 
-// solve converts a recipe to LLB and runs it on the job's builder.
+// solve runs a recipe on the job's builder.
 func (j *job) solve(
 	ctx context.Context, r recipe.Recipe, layers layersByName, caches buildkit.Caches, log io.Writer,
 	outputs *layer.Tree,
+) error {
+	cell := j.spec.Name()
+	j.progress.Step(cell, "load layers", -1)
+	settings := buildkit.Job{Log: log, Caches: caches, Ran: j.work.record}
+	return j.solveOn(ctx, j.builder, cell, r, layers, settings, outputs)
+}
+
+// solveOn converts a recipe to LLB and runs it. The caller sets the Log, Caches and Ran of settings.
+func (f *Factory) solveOn(
+	ctx context.Context, builder *pool.Builder, cell string, r recipe.Recipe, layers layersByName,
+	settings buildkit.Job, outputs *layer.Tree,
 ) error {
 	manifests := map[recipe.Name]digest.Digest{}
 	for name, finished := range layers {
 		manifests[name] = finished.Source.Digest
 	}
-	graph, err := buildkit.Graph(ctx, r, manifests, j.options.NoCache)
+	graph, err := buildkit.Graph(ctx, r, manifests, f.options.NoCache)
 	if err != nil {
 		return err
 	}
 
-	cell := j.spec.Name()
-	j.progress.Step(cell, "load layers", -1)
-	return j.builder.Solve(ctx, buildkit.Job{
-		Steps:     r.Steps,
-		Graph:     graph,
-		LayersDir: j.workspace.Home.Layers(),
-		Log:       log,
-		Caches:    caches,
-		Progress:  func(step string, percent int) { j.progress.Step(cell, step, percent) },
-		Ran:       j.work.record,
-	}, outputs)
-}
-
-// ProbeCompiler runs a recipe.Probe in a toolchain image, and returns the probe's report.
-func (f *Factory) ProbeCompiler(
-	ctx context.Context, builder *pool.Builder, cell string, probe recipe.Recipe, toolchain *oci.Image,
-) ([]byte, error) {
-	manifests := map[recipe.Name]digest.Digest{probe.Layers[0].Name: toolchain.Descriptor.Digest}
-	graph, err := buildkit.Graph(ctx, probe, manifests, false)
-	if err != nil {
-		return nil, err
-	}
-
-	outputs := layer.NewTree(f.scratchDir())
-	defer outputs.Close()
-	err = builder.Solve(ctx, buildkit.Job{
-		Steps:     probe.Steps,
-		Graph:     graph,
-		LayersDir: f.workspace.Home.Layers(),
-		Log:       io.Discard,
-		Progress:  func(step string, percent int) { f.progress.Step(cell, step, percent) },
-		Ran:       func(recipe.Name, time.Duration) {},
-	}, outputs)
-	if err != nil {
-		return nil, err
-	}
-	return outputs.ReadFile(outputDir(recipe.ProbeStep) + recipe.ProbeReport)
+	settings.Steps = r.Steps
+	settings.Graph = graph
+	settings.LayersDir = f.workspace.Home.Layers()
+	settings.Progress = func(step string, percent int) { f.progress.Step(cell, step, percent) }
+	return builder.Solve(ctx, settings, outputs)
 }
 
 // outputDir returns the directory that holds a step's files in the outputs of a solve.

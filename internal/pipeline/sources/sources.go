@@ -1,13 +1,24 @@
 // Package sources finds out what a Python package's source requires.
+//
+// It first reads what the source's files declare (inspect.go), and judges from its build scripts whether it compiles
+// anything (buildscripts.go, backends.go). If that leaves a doubt, it asks the source's build backend, in a step with no
+// network (step.go), and adds the build requirements that old sources commonly fail to declare (failures.go).
 package sources
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/moby/locker"
 
 	"stackbuild/internal/abi/sdist"
+	"stackbuild/internal/base/buildinfo"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/install"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/stack"
@@ -40,31 +51,124 @@ func (e *BuildError) Error() string {
 	return e.Reason
 }
 
+// newBuildError returns the error for a source that cannot be built, for a reason that reads as "it ..." or "its ...".
+func newBuildError(title, reason string) *BuildError {
+	return &BuildError{Reason: title + " cannot be built from source: " + reason}
+}
+
 // ErrNotStatic says that only running a source's build system would tell its metadata.
 var ErrNotStatic = errors.New("the metadata is not static")
 
 // A RunFunc makes a recipe's layers, runs its steps on a builder, and adds what they wrote to outputs.
 type RunFunc func(ctx context.Context, cell string, r recipe.Recipe, outputs *layer.Tree) error
 
-// A Reader reads sources.
-type Reader struct{}
+// A Reader reads sources. It is safe for concurrent use, and reads each source only once.
+type Reader struct {
+	workspace *workspace.Workspace
+	progress  workspace.Progress
+	run       RunFunc
+
+	// locks let one caller read a source while the others wait. Their names are cache keys.
+	locks locker.Locker
+	// condaInputs holds the system and each Python, by the key of the request, because every step needs the same.
+	condaInputs map[string]lock.Input
+	condaMutex  sync.Mutex
+}
 
 // NewReader returns a reader that calls run for each source whose metadata is not static.
 func NewReader(ws *workspace.Workspace, progress workspace.Progress, run RunFunc) *Reader {
-	return &Reader{}
+	return &Reader{workspace: ws, progress: progress, run: run, condaInputs: map[string]lock.Input{}}
 }
 
-// Read returns a source's metadata.
+// Read returns a source's metadata. If the source itself is at fault, the error is a *BuildError.
 func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, error) {
-	return sdist.Metadata{}, errors.ErrUnsupported
+	query := recipe.MetadataQuery{Archive: request.Archive, Python: request.Python}
+	hash := request.Archive.SHA256
+	if request.Dir != nil {
+		metadata, err := ReadStatic(*request.Dir, request.ExtraBuildRequires)
+		if !errors.Is(err, ErrNotStatic) {
+			return metadata, err
+		}
+		query.Dir, err = r.hashDirectory(ctx, *request.Dir)
+		if err != nil {
+			return sdist.Metadata{}, err
+		}
+		hash = query.Dir.Hash
+	}
+
+	// Few results depend on the framework, and the others are shared by all cells.
+	key, keyWithFramework := cacheKey(hash, request, ""), cacheKey(hash, request, "with "+request.Framework)
+	r.locks.Lock(key)
+	defer r.locks.Unlock(key) //nolint:errcheck // It fails only for a name that is not locked.
+
+	var metadata sdist.Metadata
+	home := r.workspace.Home
+	if home.CacheGet(key, &metadata) || home.CacheGet(keyWithFramework, &metadata) {
+		return metadata, nil
+	}
+
+	declared, err := r.inspectRequest(ctx, request)
+	if err != nil {
+		return sdist.Metadata{}, err
+	}
+	query.Title, query.Known = declared.title, declared.metadata
+	backend := &backendRun{reader: r, request: request, query: query}
+	metadata, err = backend.complete(ctx, declared)
+	if err != nil {
+		return sdist.Metadata{}, err
+	}
+	if backend.query.Framework != "" {
+		key = keyWithFramework
+	}
+	return metadata, home.CachePut(key, metadata)
+}
+
+// cacheKey covers the program too, because another build of stackbuild may judge the same source differently.
+func cacheKey(hash string, request Request, framework string) string {
+	archive := request.Archive
+	inputs := fmt.Sprintf("%#v", []any{
+		buildinfo.BuildID(), hash, archive.Subdirectory, archive.Version, isGit(archive),
+		request.Python, fmt.Sprintf("%q", request.ExtraBuildRequires), framework,
+	})
+	return fmt.Sprintf("source-metadata-%x", sha256.Sum256([]byte(inputs)))
+}
+
+func (r *Reader) hashDirectory(ctx context.Context, dir stack.Copy) (*recipe.CopiedFiles, error) {
+	tree := layer.NewTree(r.workspace.Home.Scratch())
+	defer tree.Close()
+
+	dir.To = stack.ExtensionSource
+	summary, err := r.workspace.ReadCopy(ctx, tree, dir)
+	return &recipe.CopiedFiles{Copy: dir, Hash: summary.Digest}, err
+}
+
+// inspectRequest returns what a request's source declares.
+func (r *Reader) inspectRequest(ctx context.Context, request Request) (declaration, error) {
+	if request.Dir != nil {
+		return inspect(directorySource(*request.Dir), request.ExtraBuildRequires)
+	}
+
+	download, err := r.workspace.Downloads.Get(ctx, request.Archive)
+	if err != nil {
+		return declaration{}, err
+	}
+	tree := layer.NewTree(r.workspace.Home.Scratch())
+	defer tree.Close()
+	if err := install.Package(ctx, tree, request.Archive, download, install.Target{Prefix: "/"}); err != nil {
+		return declaration{}, err
+	}
+	return inspect(archiveSource(request.Archive, tree), request.ExtraBuildRequires)
 }
 
 // ReadStatic returns the metadata of a directory without running anything, or else ErrNotStatic.
+// If the directory holds no package that can be built, the error is a *BuildError.
 func ReadStatic(dir stack.Copy, extraBuildRequires map[string][]string) (sdist.Metadata, error) {
-	return sdist.Metadata{}, errors.ErrUnsupported
-}
-
-// Fingerprint returns a hash of the files that decide a directory's metadata.
-func Fingerprint(dir stack.Copy) (string, error) {
-	return "", errors.ErrUnsupported
+	declared, err := inspect(directorySource(dir), extraBuildRequires)
+	if err != nil {
+		return sdist.Metadata{}, err
+	}
+	if !declared.isComplete {
+		return sdist.Metadata{}, ErrNotStatic
+	}
+	return declared.metadata, nil
 }

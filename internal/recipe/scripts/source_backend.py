@@ -3,6 +3,7 @@
 A source is described by a backendSettings of metadata.go. Its build requirements are installed in PREFIX.
 """
 
+import codecs
 import importlib
 import json
 import os
@@ -55,6 +56,15 @@ def result() -> Any:
     return json.loads(RESULT.read_text(encoding="utf-8"))
 
 
+def remove_byte_order_mark(path: Path) -> None:
+    """Rewrites a file as plain UTF-8 if it starts with a mark, which the backends' parsers refuse."""
+    content = path.read_bytes() if path.is_file() else b""
+    encodings = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+    for mark, encoding in encodings.items():
+        if content.startswith(mark):
+            path.write_bytes(content.decode(encoding).encode("utf-8"))
+
+
 def load_backend(source: Dict[str, Any]) -> Any:
     # Python puts the directory of this script first, where its neighbours would hide the source's own modules.
     sys.path[:1] = [os.path.abspath(directory) for directory in source["backend_path"] or []]
@@ -72,6 +82,8 @@ def main() -> None:
     settings, hook, *arguments = sys.argv[1:]
     source = json.loads(settings)
     os.chdir(source["directory"])
+    for name in ("pyproject.toml", "setup.cfg"):
+        remove_byte_order_mark(Path(name))
     for directory in arguments:
         os.makedirs(directory, exist_ok=True)
 

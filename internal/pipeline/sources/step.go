@@ -1,0 +1,239 @@
+package sources
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/abi/sdist"
+	"stackbuild/internal/base/version"
+	"stackbuild/internal/buildkit"
+	"stackbuild/internal/image/layer"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/resolve"
+	"stackbuild/internal/recipe"
+)
+
+// maxSteps ends the questioning of a backend that asks for something new every time.
+const maxSteps = 10
+
+// A backendRun questions the build backend of one source. Its query grows with what the backend turns out to need.
+type backendRun struct {
+	reader  *Reader
+	request Request
+	query   recipe.MetadataQuery
+}
+
+// complete returns the metadata of which a source has declared a part.
+func (b *backendRun) complete(ctx context.Context, declared declaration) (sdist.Metadata, error) {
+	if declared.isComplete {
+		return declared.metadata, nil
+	}
+
+	core, err := b.findCore(ctx, declared)
+	if failed, isFailure := errors.AsType[failure](err); isFailure {
+		return sdist.Metadata{}, newBuildError(declared.title, failed.reason())
+	}
+	if err != nil {
+		return sdist.Metadata{}, err
+	}
+	// This is what setuptools calls a package that has no name.
+	if core.Name == "" || core.Name == "UNKNOWN" {
+		return sdist.Metadata{}, newBuildError(declared.title, "it has no name; add one to [project] in its pyproject.toml")
+	}
+
+	metadata := b.query.Known.WithCore(core)
+	return withBuildRequires(metadata, b.request.ExtraBuildRequires[metadata.Name]), nil
+}
+
+// findCore tries the cheap ways first. Installing a framework can take gigabytes, so that comes last.
+func (b *backendRun) findCore(ctx context.Context, declared declaration) (sdist.CoreMetadata, error) {
+	known := &b.query.Known
+	if !declared.needsFramework {
+		core, err := b.ask(ctx)
+		failed, isFailure := errors.AsType[failure](err)
+		if !isFailure {
+			return core, err
+		}
+		known.Framework = cmp.Or(known.Framework, failed.missingFramework())
+		mayUseRecord := declared.recorded != nil && known.Native && failed.lacksTool()
+		if known.Framework == "" && !mayUseRecord {
+			return core, err
+		}
+	}
+
+	if declared.recorded != nil {
+		// The real build checks these against the wheel that it makes.
+		*known = withBuildRequires(*known, declared.setupRequires)
+		return *declared.recorded, nil
+	}
+
+	framework := frameworks.Get(known.Framework)
+	b.query.StandIn = framework.ImportName
+	core, err := b.ask(ctx)
+	failed, isFailure := errors.AsType[failure](err)
+	if !isFailure || failed.lacksTool() || !mayBeDueToStandIn(failed, framework) {
+		known.BuildRequires = withoutStandInVersion(known.BuildRequires)
+		core.Requires = withoutStandInVersion(core.Requires)
+		// A local version describes the framework's build, as "+cpu" does.
+		core.Version, _, _ = strings.Cut(core.Version, "+")
+		return core, err
+	}
+
+	b.query.StandIn = ""
+	b.query.Framework = cmp.Or(b.request.Framework, framework.PlainPackage)
+	return b.ask(ctx)
+}
+
+func mayBeDueToStandIn(failed failure, framework frameworks.Spec) bool {
+	output := strings.ToLower(string(failed))
+	return strings.Contains(output, "standin") || strings.Contains(output, framework.ImportName)
+}
+
+// withoutStandInVersion drops the ranges that a source derived from the version of a stand-in.
+func withoutStandInVersion(requirements []string) []string {
+	requirements = slices.Clone(requirements)
+	for i, text := range requirements {
+		requirement, err := sdist.ParseRequirement(text)
+		if err == nil && strings.Contains(string(requirement.Range), version.Truncate(recipe.StandInVersion, 2)) {
+			requirement.Range = ""
+			requirements[i] = requirement.String()
+		}
+	}
+	return requirements
+}
+
+// ask runs the step until the backend has all that it asks for, and all that it is known to need.
+// If a hook still fails, the error is a failure.
+func (b *backendRun) ask(ctx context.Context) (sdist.CoreMetadata, error) {
+	known := &b.query.Known
+	for range maxSteps {
+		report, err := b.runStep(ctx)
+		if err != nil {
+			return sdist.CoreMetadata{}, err
+		}
+		if report.Failure != "" {
+			report, err = b.retryWithRemedies(ctx, failure(report.Failure))
+			if err != nil {
+				return sdist.CoreMetadata{}, err
+			}
+		}
+		if len(report.Asked) == 0 {
+			return sdist.ParseCoreMetadata([]byte(report.Metadata)), nil
+		}
+		b.query.Answered = append(b.query.Answered, report.Asked...)
+		*known = withBuildRequires(*known, report.Asked)
+	}
+	return sdist.CoreMetadata{}, failure("its build backend keeps asking for more build requirements")
+}
+
+// retryWithRemedies adds well-known build requirements until the backend answers. If it never does, the query keeps
+// none of the limits on versions that were tried, and the error is the failure that they did not end.
+func (b *backendRun) retryWithRemedies(ctx context.Context, failed failure) (recipe.MetadataReport, error) {
+	known := &b.query.Known
+	kept, reported := *known, failed
+	tried := slices.Clone(known.BuildRequires)
+	for remedy := failed.remedy(tried); remedy != ""; remedy = failed.remedy(tried) {
+		tried = append(tried, remedy)
+		*known = withBuildRequires(*known, []string{remedy})
+		report, err := b.runStep(ctx)
+		if _, isUnavailable := errors.AsType[*BuildError](err); isUnavailable {
+			break
+		}
+		if err != nil || report.Failure == "" {
+			return report, err
+		}
+
+		failed = failure(report.Failure)
+		// An old setuptools fails in its own ways on a new Python, which would hide the real cause.
+		if !strings.Contains(remedy, "<") || failed.missingFramework() != "" {
+			kept, reported = *known, failed
+		}
+	}
+	*known = kept
+	return recipe.MetadataReport{}, reported
+}
+
+func (b *backendRun) runStep(ctx context.Context) (recipe.MetadataReport, error) {
+	var report recipe.MetadataReport
+	b.reader.progress.Step(b.request.Cell, "read the metadata of "+b.query.Title, -1)
+	inputs, err := b.resolveInputs(ctx)
+	if err != nil {
+		return report, err
+	}
+
+	// It would cost a step to be asked for what is installed already, as old setuptools asks for wheel.
+	query := b.query
+	query.Answered = slices.Concat([]string{}, query.Answered, query.Known.BuildRequires)
+
+	outputs := layer.NewTree(b.reader.workspace.Home.Scratch())
+	defer outputs.Close()
+	err = b.reader.run(ctx, b.request.Cell, query.Recipe(inputs), outputs)
+	if step, ok := errors.AsType[*buildkit.StepError](err); ok && step.Status == recipe.MetadataTimeoutStatus {
+		reason := fmt.Sprintf("its build backend gave no metadata in %d seconds", recipe.MetadataTimeoutSeconds)
+		return report, newBuildError(query.Title, reason)
+	}
+	if err != nil {
+		return report, err
+	}
+
+	content, err := outputs.ReadFile(recipe.MetadataReportPath)
+	if err != nil {
+		return report, err
+	}
+	if err := json.Unmarshal(content, &report); err != nil {
+		return report, fmt.Errorf("read the metadata of %s: %w", query.Title, err)
+	}
+	return report, nil
+}
+
+func (b *backendRun) resolveInputs(ctx context.Context) (lock.Cell, error) {
+	inputs := lock.Cell{}
+	var mutex sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	for name, request := range b.query.Requests() {
+		group.Go(func() error {
+			input, err := b.resolve(ctx, request)
+			mutex.Lock()
+			defer mutex.Unlock()
+			inputs[name] = input
+			return err
+		})
+	}
+	err := group.Wait()
+	return inputs, err
+}
+
+func (b *backendRun) resolve(ctx context.Context, request lock.Request) (lock.Input, error) {
+	if request.Kind == lock.Conda {
+		return b.resolveConda(ctx, request)
+	}
+	input, err := b.request.Resolve(ctx, request)
+	if unavailable, ok := errors.AsType[*resolve.UnavailableError](err); ok {
+		return input, newBuildError(b.query.Title, "its build requirements have no wheels that fit: "+unavailable.Reason)
+	}
+	return input, err
+}
+
+func (b *backendRun) resolveConda(ctx context.Context, request lock.Request) (lock.Input, error) {
+	b.reader.condaMutex.Lock()
+	defer b.reader.condaMutex.Unlock()
+
+	key := request.Key()
+	if input, found := b.reader.condaInputs[key]; found {
+		return input, nil
+	}
+	input, err := b.request.Resolve(ctx, request)
+	if err == nil {
+		b.reader.condaInputs[key] = input
+	}
+	return input, err
+}
