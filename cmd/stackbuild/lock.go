@@ -29,7 +29,7 @@ type lockFlags struct {
 func (a *app) lockCommand() *cobra.Command {
 	var flags lockFlags
 	command := &cobra.Command{
-		Use:   "lock FILE|FOLDER...",
+		Use:   "lock FILE|DIRECTORY...",
 		Short: "Pin every input of NAME.hcl in NAME.lock.json",
 		Long: `Pin every input of NAME.hcl, by its version and its hash, in NAME.lock.json.
 
@@ -136,11 +136,10 @@ func parseAsOf(text string) (time.Time, error) {
 	return moment, nil
 }
 
-// isDirectory reports whether an argument names a directory. Unless mayBeBare is set, it must be written as a path.
+// isDirectory reports whether an argument is written as a path or, if mayBeBare is set, is a project's name.
 func isDirectory(arg string, mayBeBare bool) bool {
-	info, err := os.Stat(arg)
 	isPath := strings.HasPrefix(arg, ".") || strings.Contains(arg, "/")
-	return err == nil && info.IsDir() && (isPath || mayBeBare)
+	return isPath || mayBeBare && pipeline.NamesStack(arg)
 }
 
 // isStackFile reports whether an argument ends in .hcl, or names a file that exists.

@@ -90,6 +90,10 @@ func (c *cellLocker) completeAxes() {
 		values[stack.Framework] = c.known.Package
 		implied[stack.Framework] = "required by one of the packages"
 	}
+	if pinned := c.pinnedFramework(); pinned != "" {
+		values[stack.Framework] = pinned
+	}
+
 	isUnused := func(axis stack.Axis) bool {
 		_, isImplied := implied[axis]
 		return isImplied && values[axis] == stack.None
@@ -103,6 +107,24 @@ func (c *cellLocker) completeAxes() {
 	if (versions[horovodPackage] != "" || versions[mpi4pyPackage] != "") && isUnused(stack.MPI) {
 		delete(values, stack.MPI)
 	}
+}
+
+// pinnedFramework returns the framework at the release to which a constraint or the user's lock pins it, if that is
+// in the stack's range. Otherwise it returns "".
+func (c *cellLocker) pinnedFramework() string {
+	if _, isBlock := c.wheelBlock(); isBlock {
+		return ""
+	}
+	framework := c.frameworkRequirement()
+	for _, constraint := range c.written.Constraints {
+		release := constraint.Range.Exact()
+		if constraint.Name == framework.Name && constraint.Marker == "" && release != "" &&
+			framework.Range.Allows(release) {
+			framework.Range = constraint.Range
+			return framework.String()
+		}
+	}
+	return ""
 }
 
 // addExtensions makes an extension of each source that compiles against the framework, or has a block or a recipe.

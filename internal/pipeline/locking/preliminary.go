@@ -17,19 +17,28 @@ import (
 	"stackbuild/internal/stack"
 )
 
-// A stack that leaves its framework to its requirements, and has no lock yet, gets a preliminary resolution: those
-// requirements are resolved by themselves, as uv would do for the user. The planner then prefers that framework and
-// Python, and the resolver those versions, so the image differs from the user's own environment only where a rule
+// A stack whose requirements decide the framework's release, and that has no lock yet, gets a preliminary resolution:
+// those requirements are resolved by themselves, as uv would do for the user. The planner then prefers that framework
+// and Python, and the resolver those versions, so the image differs from the user's own environment only where a rule
 // requires it.
 
-// needsPreliminaryResolution reports whether the framework is left to the packages, and is not yet locked.
+// needsPreliminaryResolution reports whether the framework is left to the user's files, and is not yet locked.
 func (c *cellLocker) needsPreliminaryResolution() bool {
-	_, isImplied := c.written.Implied[stack.Framework]
-	_, isBlock := c.wheelBlock()
-	if !isImplied || isBlock {
+	if c.known.Package == "" {
+		return true
+	}
+	if _, isBlock := c.wheelBlock(); isBlock || c.known.Locked || c.options.Locked || c.options.Offline {
 		return false
 	}
-	return c.known.Package == "" || !c.known.Locked && !c.options.Locked && !c.options.Offline
+
+	isFromFile := func(pkg stack.Package) bool { return pkg.File != "" }
+	hasFiles := len(c.written.LocalPackages) > 0 || slices.ContainsFunc(c.written.Packages, isFromFile)
+	return c.isFrameworkImplied() || hasFiles && c.frameworkRequirement().Range.Exact() == ""
+}
+
+func (c *cellLocker) isFrameworkImplied() bool {
+	_, isImplied := c.written.Implied[stack.Framework]
+	return isImplied
 }
 
 // packagesRequest asks for the user's requirements alone.
@@ -76,8 +85,12 @@ func (c *cellLocker) resolveRequirementsAlone(ctx context.Context) (*plan.Reject
 	if err != nil {
 		return nil, err
 	}
-	if failed != nil {
+	if failed != nil && c.isFrameworkImplied() {
 		return c.rejectRequirements(ctx, *failed)
+	}
+	if failed != nil {
+		// The stack's own build of the framework may stand in for the one that a package asks for.
+		return nil, nil
 	}
 
 	framework, err := c.frameworkAmong(preliminary)
@@ -116,6 +129,9 @@ func (c *cellLocker) resolveWithBestPython(ctx context.Context) (lock.Input, *fa
 		var needCompiling []string
 		for _, python := range pythons {
 			request := c.packagesRequest(python)
+			if !c.isFrameworkImplied() {
+				request.Groups[0].Specs = append(request.Groups[0].Specs, c.frameworkRequirement().String())
+			}
 			input, err := resolver.Resolve(ctx, request, nil, updateNothing)
 			failure, failed := errors.AsType[*resolve.UnavailableError](err)
 			switch {
