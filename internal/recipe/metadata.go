@@ -71,7 +71,12 @@ type metadataSettings struct {
 
 // build returns the least build that has the query's Python. Its layers are those of most images with that Python.
 func (q MetadataQuery) build() plan.Build {
-	return plan.Build{Platform: platform.Default, GLIBC: abi.DefaultGLIBC, Python: plan.Python{Minor: q.Python}}
+	return plan.Build{
+		Platform: platform.Default,
+		Declared: stack.Cell{Settings: &stack.Settings{}},
+		GLIBC:    abi.DefaultGLIBC,
+		Python:   plan.Python{Minor: q.Python},
+	}
 }
 
 // Requests returns the packages that the query's recipe needs, by the name of the input.
