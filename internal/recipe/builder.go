@@ -31,12 +31,15 @@ func NewActivated(build plan.Build, inputs lock.Cell, activation map[string]stri
 	b.addJITCompiler()
 	b.addWithBytecode(frameworkLayer)
 	b.addSourceOnlyPackages()
+	b.addSourceBuilds()
 	b.addHorovod()
 	b.addWithBytecode(requiredLayer)
-	b.addExtensions()
+	b.addExtensions(isSeparatelyLocked)
 	b.addIfPresent(selfTestLayer, constraintsLayer, aliasLayer)
 	b.addWithBytecode(condaLayer)
 	b.addWithBytecode(packagesLayer)
+	b.addIfPresent(sourcePackagesStep)
+	b.addExtensions(isSourcePackage)
 	b.addActivation(defaults)
 	b.addDevelTools()
 	root := b.addCopiesAndCommands()
@@ -54,6 +57,8 @@ func newDerived(build plan.Build, inputs lock.Cell) Recipe {
 
 	b.addIfPresent(baseLayer, aliasLayer)
 	b.addWithBytecode(packagesLayer)
+	b.addSourceBuilds()
+	b.addIfPresent(sourcePackagesStep)
 	root := b.addCopiesAndCommands()
 	root = b.addLinkerCache(root)
 	b.addTests(root)
@@ -68,13 +73,20 @@ type builder struct {
 	recipe Recipe
 	// pythonRoot is the smallest root filesystem in which Python runs.
 	pythonRoot []Name
+	// extensionNeeds holds, for each extension that has been added, what a root needs in order to import it.
+	extensionNeeds map[string][]Name
 }
 
 // newBuilder starts a recipe. Its environment is env, with the stack's own variables added.
 func newBuilder(build plan.Build, inputs lock.Cell, layers []Layer, env []string) *builder {
 	recipe := Recipe{Platform: build.Platform, Layers: layers}
 	recipe.Env, recipe.UnsetVariables = withDeclaredEnv(env, build.Declared.Env)
-	return &builder{build: build, inputs: inputs, recipe: recipe}
+	return &builder{build: build, inputs: inputs, recipe: recipe, extensionNeeds: map[string][]Name{}}
+}
+
+// isDerived reports whether the image builds on one that stackbuild has built before.
+func (b *builder) isDerived() bool {
+	return b.inputs[lock.FromInput].Image != nil
 }
 
 // has reports whether the recipe has a layer or step so far.

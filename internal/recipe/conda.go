@@ -88,7 +88,8 @@ func isInstalledAsWheel(file lock.File, build plan.Build, inputs lock.Cell) bool
 	if !file.IsForPython() {
 		return false
 	}
-	if slices.ContainsFunc(compiledPackages(build), file.IsPackage) {
+	isLocal := func(pkg plan.LocalPackage) bool { return file.IsPackage(pkg.Metadata.Name) }
+	if slices.ContainsFunc(compiledPackages(build), file.IsPackage) || slices.ContainsFunc(build.LocalPackages, isLocal) {
 		return true
 	}
 	return slices.ContainsFunc(inputs[lock.WheelsInput].All(), func(wheel lock.File) bool {

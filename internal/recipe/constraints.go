@@ -30,7 +30,7 @@ func constraints(build plan.Build, inputs lock.Cell) []string {
 		lines = append(lines, horovodPackage+"=="+build.Horovod)
 	}
 	for _, extension := range build.Extensions {
-		if extension.Sdist.Name != "" {
+		if extension.Sdist.Name != "" && !isLocalPackage(extension) && extension.Metadata.Version != "" {
 			lines = append(lines, packageOf(extension)+"=="+extension.Metadata.Version)
 		}
 	}

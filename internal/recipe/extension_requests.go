@@ -70,9 +70,15 @@ func extensionRequests(build plan.Build) map[string]lock.Request {
 			tools = nil
 			caps = build.Caps
 		}
-		inImage := slices.Concat(compiledPackages(build), tools, frameworkAndNumPy(build))
+		// A compile takes these from the image. An extension must be compiled against the numpy that it will run with.
+		inImage := slices.Concat(
+			compiledPackages(build), tools, []string{build.Wheel.Package, numPyPackage, "oldest-supported-numpy"},
+		)
 
-		specs := withoutProvided(buildRequirements(build, extension), inImage)
+		specs := slices.DeleteFunc(buildRequirements(build, extension), func(spec string) bool {
+			pkg := lock.PackageOf(spec)
+			return slices.Contains(inImage, pkg) || frameworks.OfPackage(pkg) != ""
+		})
 		if len(specs) == 0 {
 			continue
 		}
@@ -84,29 +90,18 @@ func extensionRequests(build plan.Build) map[string]lock.Request {
 	return requests
 }
 
-// frameworkAndNumPy names the packages that a compile against the framework takes from the image.
-// It must use the numpy that it will run with.
-func frameworkAndNumPy(build plan.Build) []string {
-	return []string{build.Wheel.Package, numPyPackage, "oldest-supported-numpy"}
-}
-
-// withoutProvided returns the requirements that are neither on one of the image's packages nor on any framework.
-func withoutProvided(specs, inImage []string) []string {
-	return slices.DeleteFunc(slices.Clone(specs), func(spec string) bool {
-		pkg := lock.PackageOf(spec)
-		return slices.Contains(inImage, pkg) || frameworks.OfPackage(pkg) != ""
-	})
-}
-
-// extensionConstraints returns the versions that blocks give for extensions which are resolved with the requirements.
-func extensionConstraints(declared stack.Cell) []string {
-	var constraints []string
+// requireSources changes a request so that each extension block whose package is resolved with the wheels gets
+// a source, in the version that the block gives.
+func requireSources(request *lock.Request, declared stack.Cell) {
 	for _, extension := range declared.Extensions {
-		if extension.Required && !extension.Automatic && extension.Sdist.Range != "" {
-			constraints = append(constraints, extension.Sdist.Name+string(extension.Sdist.Range))
+		if !extension.Required || extension.Automatic || extension.Dir != nil {
+			continue
+		}
+		request.Policy.NoBinary = set.Sorted(request.Policy.NoBinary, []string{extension.Package()})
+		if extension.Sdist.Range != "" {
+			request.Constraints = append(request.Constraints, extension.Package()+string(extension.Sdist.Range))
 		}
 	}
-	return constraints
 }
 
 // requiredSpecs returns what the extensions require of the image, and the resolver would not find by itself:

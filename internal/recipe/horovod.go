@@ -42,6 +42,7 @@ func (b *builder) newConfigureStep() Step {
 	root := append(b.compilerRoot(), b.present(
 		pythonLayer, mpiLayer, mpiStep, cudaLayer, cudaWheelsLayer, frameworkLayer, sourceOnlyStep, buildToolsLayer,
 	)...)
+	root = append(root, b.builtFromSources(FrameworkGroup)...)
 	if b.build.HorovodHasKernels() {
 		root = append(root, b.present(nvccLayer, stubsLayer)...)
 	}

@@ -19,7 +19,10 @@ func allLayers(build plan.Build, inputs lock.Cell) []Layer {
 	if build.Declared.Devel {
 		layers = append(layers, generatedLayer(develLayer, build, writeDevelTools))
 	}
-	layers = slices.Concat(layers, extensionLayers(build, inputs), aliasLayers(build, inputs), copyLayers(build))
+	layers = slices.Concat(
+		layers, extensionLayers(build, inputs), sourceLayers(build, inputs), aliasLayers(build, inputs),
+		copyLayers(build),
+	)
 	return append(layers, newConstraintsLayer(build, inputs), generatedLayer(selfTestLayer, build, writeSelfTest))
 }
 
@@ -27,41 +30,61 @@ func allLayers(build plan.Build, inputs lock.Cell) []Layer {
 func derivedLayers(build plan.Build, inputs lock.Cell) []Layer {
 	base := suppliedLayer(baseLayer, lock.FromInput, inputs[lock.FromInput].Image.Digest)
 	packages := withoutEmpty(
-		packageLayer(packagesLayer, inputs[lock.WheelsInput].Files[PackagesGroup], wheelTarget(build)),
+		packageLayer(packagesLayer, wheelsOf(inputs, PackagesGroup), wheelTarget(build)),
+		newBuildToolsLayer(inputs),
+		newExtensionToolsLayer(inputs),
 		newStubsLayer(build.Platform, inputs),
 	)
-	return slices.Concat([]Layer{base}, packages, aliasLayers(build, inputs), copyLayers(build))
+	return slices.Concat(
+		[]Layer{base}, packages, sourceLayers(build, inputs), aliasLayers(build, inputs), copyLayers(build),
+	)
 }
 
 // packageLayers returns the layers that are made of locked packages. The slowest to unpack come first.
 func packageLayers(build plan.Build, inputs lock.Cell) []Layer {
 	runtime := inputs[lock.RuntimeInput].Files
-	wheels := inputs[lock.WheelsInput].Files
 	sources := inputs[lock.SourceInput].Files
 	mpiSources := inputs[lock.MPISourceInput].Files
-	nvidiaWheels, frameworkWheels := splitNVIDIAWheels(wheels[FrameworkGroup])
+	nvidiaWheels, frameworkWheels := splitNVIDIAWheels(wheelsOf(inputs, FrameworkGroup))
 
 	return withoutEmpty(
 		newCUDALayer(build, inputs),
 		packageLayer(cudaWheelsLayer, nvidiaWheels, wheelTarget(build)),
 		toolLayer(toolchainLayer, inputs[lock.CompilerInput].Files[ToolchainGroup], toolchainPrefix),
 		packageLayer(frameworkLayer, frameworkWheels, wheelTarget(build)),
-		packageLayer(packagesLayer, wheels[PackagesGroup], wheelTarget(build)),
-		packageLayer(requiredLayer, wheels[requiredGroup], wheelTarget(build)),
-		toolLayer(extensionToolsLayer, inputs[extensionToolsInput].Files[extensionToolsGroup], extensionToolsPrefix),
+		packageLayer(packagesLayer, wheelsOf(inputs, PackagesGroup), wheelTarget(build)),
+		packageLayer(requiredLayer, wheelsOf(inputs, requiredGroup), wheelTarget(build)),
+		newExtensionToolsLayer(inputs),
 		newCondaLayer(build, inputs),
 		packageLayer(pythonLayer, runtime[PythonGroup], runtimeTarget(build)),
 		packageLayer(mpiLayer, runtime[MPIGroup], runtimeTarget(build)),
 		packageLayer(fabricLayer, runtime[fabricGroup], runtimeTarget(build)),
 		toolLayer(mpiToolsLayer, inputs[mpiToolsInput].Files[mpiToolsGroup], mpiToolsPrefix),
 		packageLayer(mpiSourceLayer, mpiSources[MPISourceGroup], install.Target{Prefix: "/build/mpi"}),
-		toolLayer(buildToolsLayer, inputs[lock.ToolsInput].Files[buildToolsGroup], buildToolsPrefix),
+		newBuildToolsLayer(inputs),
 		packageLayer(horovodSourceLayer, sources[HorovodSourceGroup], install.Target{Prefix: "/build/horovod"}),
 		newSourceOnlyLayer(sources[sourceOnlyGroup]),
 		newSystemLayer(build.Platform, inputs),
 		newNVCCLayer(build.Platform, inputs),
 		newStubsLayer(build.Platform, inputs),
 	)
+}
+
+// wheelsOf returns the files of one group of the wheels input, without the sources among them.
+func wheelsOf(inputs lock.Cell, group string) []lock.File {
+	return slices.DeleteFunc(slices.Clone(inputs[lock.WheelsInput].Files[group]), isSource)
+}
+
+func isSource(file lock.File) bool {
+	return file.Kind == lock.Sdist
+}
+
+func newBuildToolsLayer(inputs lock.Cell) Layer {
+	return toolLayer(buildToolsLayer, inputs[lock.ToolsInput].Files[buildToolsGroup], buildToolsPrefix)
+}
+
+func newExtensionToolsLayer(inputs lock.Cell) Layer {
+	return toolLayer(extensionToolsLayer, inputs[extensionToolsInput].Files[extensionToolsGroup], extensionToolsPrefix)
 }
 
 // withoutEmpty returns the layers that have any packages.

@@ -16,6 +16,9 @@ func (b *builder) addLinkerCache(root []Name) []Name {
 func newLinkerCacheStep(build plan.Build, root []Name) Step {
 	// The cache lists no library of these layers, so the step need not merge them or wait for them.
 	skipped := []Name{horovodStep, selfTestLayer, constraintsLayer, toolchainLayer, jitLayer}
+	if !slices.ContainsFunc(build.LocalPackages, func(pkg plan.LocalPackage) bool { return pkg.Metadata.Native }) {
+		skipped = append(skipped, membersStep, projectStep)
+	}
 	env := stepEnv()
 	if build.CUDA != nil && frameworkOf(build).CUDA.OpensBySoname {
 		// Some releases of TensorFlow, for example, leave NVIDIA's wheels off their RUNPATH.

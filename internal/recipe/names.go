@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
 )
 
@@ -71,7 +72,7 @@ const (
 	stubsLayer Name = "driver-stubs"
 	// mpiToolsLayer holds make, Perl and the other tools that compiling an MPI needs.
 	mpiToolsLayer Name = "mpi-tools"
-	// extensionToolsLayer holds make and patch, for compiling extensions.
+	// extensionToolsLayer holds make and patch, for compiling extensions and source packages.
 	extensionToolsLayer Name = "extension-tools"
 	// mpiSourceLayer holds the source of an mpi block.
 	mpiSourceLayer Name = "mpi-source"
@@ -87,6 +88,12 @@ const (
 	mpiStep Name = "mpi-build"
 	// sourceOnlyStep installs the packages of sourceOnlyLayer.
 	sourceOnlyStep Name = "built-from-source"
+	// sourcePackagesStep installs the packages that resolved to a source, and are not extensions.
+	sourcePackagesStep Name = "source-packages"
+	// membersStep installs the packages in the user's directories, except the project.
+	membersStep Name = "local-packages"
+	// projectStep installs the project, which is the last of the local packages.
+	projectStep Name = "project"
 	// horovodStep links and installs Horovod.
 	horovodStep Name = "horovod"
 	// condaScriptsStep runs the post-link and activation scripts of the stack's conda packages.
@@ -164,6 +171,26 @@ func buildRequiresLayerOf(extension plan.Extension) Name {
 // compileStepOf names the step that compiles and installs an extension.
 func compileStepOf(extension plan.Extension) Name {
 	return Name(extensionStepPrefix + extension.Name)
+}
+
+// packageSourceLayerOf names the layer that holds a plain source.
+func packageSourceLayerOf(pkg string) Name {
+	return Name("package-source-of-" + pkg)
+}
+
+// wheelStepOf names the step that builds a plain source into a wheel.
+func wheelStepOf(pkg string) Name {
+	return Name("wheel-of-" + pkg)
+}
+
+// sharedBuildRequiresLayerOf names the layer of a plain source's build requirements. The name depends only on
+// the wheels, so that all the sources which need the same ones share a layer.
+func sharedBuildRequiresLayerOf(wheels []lock.File) Name {
+	var hashes []string
+	for _, wheel := range wheels {
+		hashes = append(hashes, wheel.SHA256)
+	}
+	return Name("build-requires-" + shortHash(hashes))
 }
 
 // IsCompiled reports whether a layer of an image holds a Python package that was compiled for it.

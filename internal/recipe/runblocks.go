@@ -26,13 +26,14 @@ type shellCommand struct {
 	cleanUp bool
 }
 
-// addCopiesAndCommands runs the conda packages' scripts, and adds the stack's copy and run blocks.
-// It returns what to merge to get the filesystem that they leave.
+// addCopiesAndCommands runs the conda packages' scripts, and adds the stack's local packages and its copy and run
+// blocks. It returns what to merge to get the filesystem that they leave.
 func (b *builder) addCopiesAndCommands() []Name {
 	root := slices.Clone(b.recipe.Image)
 	if len(b.build.Declared.Conda) > 0 {
 		root = b.addCommand(condaScriptsCommand(), root)
 	}
+	root = append(root, b.addLocalPackages()...)
 	for i := range b.build.CopyDigests {
 		b.addToImage(copyLayerName(i))
 		root = append(root, copyLayerName(i))

@@ -38,21 +38,14 @@ func sourceBuildRequests(build plan.Build) map[string]lock.Request {
 	requests := map[string]lock.Request{}
 	for _, source := range plainSources(build) {
 		specs := slices.Concat(source.BuildRequires, build.Declared.ExtraBuildRequires[source.Name])
-		var overrides []string
-		switch {
-		case usesPinnedFramework(build, source):
-			specs = withoutProvided(specs, frameworkAndNumPy(build))
-			overrides = excludingOverrides(frameworkAndNumPy(build)...)
-		case source.Native && build.NumPy != "":
-			// A module that is compiled against one numpy may not load under another.
-			overrides = []string{numPyPackage + "==" + build.NumPy}
-		}
 		if len(specs) == 0 {
 			continue
 		}
-
 		request := newBuildRequiresRequest(build, specs)
-		request.Overrides = overrides
+		if source.Native && build.NumPy != "" {
+			// A module that is compiled against one numpy may not load under another.
+			request.Overrides = []string{numPyPackage + "==" + build.NumPy}
+		}
 		requests[SourceBuildInput(source.Name)] = request
 	}
 	return requests
@@ -88,10 +81,4 @@ func isPlain(build plan.Build, pkg string) bool {
 // hasNativeSources reports whether any plain source needs a compiler and the build tools.
 func hasNativeSources(build plan.Build) bool {
 	return slices.ContainsFunc(plainSources(build), func(source sdist.Metadata) bool { return source.Native })
-}
-
-// usesPinnedFramework reports whether a source is built against the framework of the image that the stack builds on.
-// In any other stack, such a source is an extension.
-func usesPinnedFramework(build plan.Build, source sdist.Metadata) bool {
-	return build.Declared.From.Text != "" && source.Framework != ""
 }

@@ -25,7 +25,7 @@ type launch struct {
 	Launcher string   `json:"launcher"`
 	Ranks    int      `json:"ranks"`
 	Command  []string `json:"command"`
-	// Name is what the test is recorded as. It is empty for the self-test, which reports its own checks.
+	// Name is what the test is recorded as. It is empty for a command that reports its own checks, like the self-test.
 	Name           string `json:"name,omitempty"`
 	TimeoutSeconds int    `json:"timeout_seconds"`
 }
@@ -71,17 +71,17 @@ func hasTorchrun(build plan.Build) bool {
 	return frameworks.HasTorchrun(build.Wheel.Name, build.Wheel.Version)
 }
 
-// newBuiltInTestsStep imports each extension, runs the self-test, and tries the compiler of a development image.
+// newBuiltInTestsStep checks the packages that were built, runs the self-test, and tries the compiler of
+// a development image.
 func (b *builder) newBuiltInTestsStep(root []Name) Step {
 	files := map[string][]byte{}
-	launches := slices.Concat(importLaunches(b.build), selfTestLaunches(b.build))
-	if len(b.build.Extensions) > 0 {
-		maps.Copy(files, scripts("import_extension.py"))
-	}
+	launches := slices.Concat(b.requirementsLaunches(files), importLaunches(b.build, files), selfTestLaunches(b.build))
 	if b.build.Declared.Devel {
 		files[linkCheckFile] = []byte(frameworkOf(b.build).Native.LinkCheck)
 		launches = append(launches, linkCheckLaunch(b.build))
 	}
+	// These come last, so that the errors which they tolerate are not taken for the cause of another failure.
+	launches = append(launches, trialImportLaunches(b.build, files)...)
 	return b.newTestStep(builtInTestsStep, "test on real ranks", root, launches, files)
 }
 

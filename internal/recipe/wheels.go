@@ -75,8 +75,9 @@ func newUserRequest(declared stack.Cell, local []plan.LocalPackage, python strin
 		Indexes:     indexesByPackage(declared),
 		Searched:    searchedIndexes(declared),
 		Policy:      declared.Policy,
-		Constraints: append(specsOf(declared.Constraints), extensionConstraints(declared)...),
+		Constraints: specsOf(declared.Constraints),
 	}
+	requireSources(&request, declared)
 	for _, pkg := range local {
 		request.Local = append(request.Local, lock.LocalPackage{
 			Path:        pkg.Dir.Source,

@@ -47,6 +47,11 @@ func (j *job) audit(
 		return auditResult{}, err
 	}
 
+	failedImports, err := failedImportFindings(outputs)
+	if err != nil {
+		return auditResult{}, err
+	}
+
 	allWaivers := declared.Waivers
 	if pinned := j.spec.Cell.Inputs[lock.FromInput].Image; pinned != nil {
 		if err := checkPinIntact(*pinned.Manifest, manifest); err != nil {
@@ -57,7 +62,7 @@ func (j *job) audit(
 
 	// A pinned image's waivers cover its own files, and not what this stack adds to them.
 	aboutImage := slices.Concat(report.Findings, machineFindings, unknownUserFindings(declared, contents.baseUser))
-	aboutAdditions := slices.Concat(contents.findings, unsetVariableFindings(r))
+	aboutAdditions := slices.Concat(contents.findings, unsetVariableFindings(r), failedImports)
 	findings := slices.Concat(rules.Waive(aboutImage, allWaivers), rules.Waive(aboutAdditions, declared.Waivers))
 	if abi.VerdictOf(findings) == abi.Refused {
 		broken := abi.Select(findings, abi.Error)[0].Rule

@@ -1,10 +1,13 @@
 package build
 
 import (
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/image/layer"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/stack"
@@ -46,6 +49,29 @@ func unsetVariableFindings(r recipe.Recipe) []abi.Finding {
 		strings.Join(r.UnsetVariables, ", ")
 	fix := "set those variables in the job instead, or write $$NAME if the dollar sign is meant"
 	return []abi.Finding{rules.UnsetVariable.Finding(abi.Warning, message, fix)}
+}
+
+// failedImportFindings warns of each module that the test could not import, and that may yet work on a cluster.
+func failedImportFindings(outputs *layer.Tree) ([]abi.Finding, error) {
+	report, err := outputs.ReadFile(recipe.FailedImportsReport)
+	if report == nil {
+		return nil, err
+	}
+	var failures []recipe.FailedImport
+	if err := json.Unmarshal(report, &failures); err != nil {
+		return nil, fmt.Errorf("read which imports failed: %w", err)
+	}
+
+	var findings []abi.Finding
+	for _, failure := range failures {
+		message := fmt.Sprintf("%s is installed but not tested, because importing it failed during the build: %s",
+			failure.Module, failure.Reason)
+		fix := "if it lacks a package, add that to the requirements; if it needs a GPU, a display or arguments, " +
+			"which a build does not have, waive this. `stackbuild run` with `python -c 'import " + failure.Module +
+			"'` shows the traceback"
+		findings = append(findings, rules.NotChecked(abi.Warning, message, fix))
+	}
+	return findings, nil
 }
 
 // unknownUserFindings warns if the stored copy of a base does not say which user it runs as.

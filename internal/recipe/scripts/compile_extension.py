@@ -8,14 +8,13 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Optional
 
 import extension_wheel
 import record_build
 
 SITE_PACKAGES = Path(sysconfig.get_paths()["purelib"])
 WRAPPERS = Path("/build/bin")
-PIP = [sys.executable, "-m", "pip", "--no-cache-dir", "--disable-pip-version-check"]
 # These lines of pip's would crowd out those that say why a build failed.
 PIP_NOISE = re.compile(rb"subprocess-exited-with|originates from a subprocess|hint: See above|Failed (to )?build")
 ERROR_LINE = re.compile(rb"(?i)error|fatal|undefined|cannot find")
@@ -136,17 +135,16 @@ def apply_patches(names: List[str], variables: Dict[str, str]) -> None:
             sys.exit("hint: make it with `git diff` at the top of this release's source")
 
 
-def hint_for(errors: str) -> str:
-    for pattern, hint in HINTS.items():
+def hint_for(errors: str, hints: Dict[str, str], default: str) -> str:
+    for pattern, hint in hints.items():
         match = re.search(pattern, errors)
         if match:
             return hint.format(match[match.lastindex or 0])
-    return DEFAULT_HINT
+    return default
 
 
-def build_wheel(directory: str, variables: Dict[str, str]) -> Path:
-    """Runs the project's build, and returns its wheel. If that fails, it exits with a hint."""
-    command = [*PIP, "wheel", "--verbose", "--no-deps", "--no-build-isolation", "--wheel-dir=/build/wheel", "."]
+def run_build(command: List[str], directory: str, variables: Dict[str, str]) -> Optional[str]:
+    """Runs a build and prints its output. If it fails, returns the lines that report errors."""
     process = subprocess.Popen(
         command,
         cwd=directory,
@@ -164,8 +162,26 @@ def build_wheel(directory: str, variables: Dict[str, str]) -> Path:
         # A compiler's command line may hold the word too, as in -Werror.
         if ERROR_LINE.search(line) and b" -c " not in line:
             errors.append(line.decode(errors="replace"))
-    if process.wait() != 0:
-        sys.exit("hint: " + hint_for("".join(errors)))
+    return None if process.wait() == 0 else "".join(errors)
+
+
+def build_wheel(settings: Dict[str, Any], variables: Dict[str, str]) -> Path:
+    """Runs the project's build, and returns its wheel. If that fails, it exits with a hint."""
+    options = ["--verbose", "--no-deps", "--no-build-isolation", "--wheel-dir=/build/wheel"]
+    command = [*extension_wheel.PIP, "wheel", *options, "."]
+    if "source" in settings:
+        # A source that was resolved with the requirements is built in the way that its metadata was read.
+        import source_backend
+
+        command = source_backend.command(settings["source"], "build_wheel", "/build/wheel")
+        variables = source_backend.environment(settings["source"], variables)
+
+    errors = run_build(command, settings["directory"], variables)
+    if errors is not None:
+        hint = hint_for(errors, HINTS, DEFAULT_HINT)
+        if "block" in settings:
+            hint += f". To change how it is built, add {settings['block']} to the stack, and put the settings there"
+        sys.exit("hint: " + hint)
     return next(Path("/build/wheel").glob("*.whl"))
 
 
@@ -187,23 +203,13 @@ def check_ops(ops: List[str], directory: Path) -> None:
 
 
 def repack(wheel: Path, libraries: List[Path]) -> Path:
-    """Checks the wheel's requirements, and replaces it with one that has the image's RUNPATHs.
-
-    Returns the directory of its unpacked files.
-    """
+    """Replaces a wheel with one that has the image's RUNPATHs, and returns the directory of its unpacked files."""
     subprocess.run([sys.executable, "-m", "wheel", "unpack", "--dest=/build/unpacked", str(wheel)], check=True)
     wheel.unlink()
     (unpacked,) = Path("/build/unpacked").iterdir()
-    extension_wheel.check_requirements(next(unpacked.glob("*.dist-info")), SITE_PACKAGES)
     extension_wheel.set_runpaths(unpacked, SITE_PACKAGES, libraries)
     subprocess.run([sys.executable, "-m", "wheel", "pack", "--dest-dir=/build/wheel", str(unpacked)], check=True)
     return unpacked
-
-
-def install(package: str, variables: Dict[str, str]) -> None:
-    """Installs the wheel under /out. It goes by the package's name, because pip records a path that it is given."""
-    options = ["--quiet", "--no-deps", "--no-compile", "--ignore-installed", "--no-warn-script-location", "--pre"]
-    subprocess.run([*PIP, "install", *options, "--root=/out", "-f", "/build/wheel", package], env=variables, check=True)
 
 
 def main() -> None:
@@ -212,12 +218,15 @@ def main() -> None:
     variables = prepare_environment(settings, libraries)
 
     apply_patches(settings["patches"], variables)
-    wheel = build_wheel(settings["directory"], variables)
+    wheel = build_wheel(settings, variables)
     if settings["ops"]:
         check_ops(settings["ops"], Path(settings["directory"]))
 
     unpacked = repack(wheel, libraries)
-    install(wheel.name.split("-")[0], variables)
+    # The requirements of a resolved source may be in later layers, so the image's test checks those.
+    if "source" not in settings:
+        extension_wheel.check_requirements(next(unpacked.glob("*.dist-info")), SITE_PACKAGES)
+    extension_wheel.install(list(Path("/build/wheel").glob("*.whl")))
     record_build.write(
         next(Path(f"/out{SITE_PACKAGES}").glob("*.dist-info")),
         fixes=settings["patches"],

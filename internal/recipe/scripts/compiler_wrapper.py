@@ -29,7 +29,7 @@ def raise_standard(argument: str, standard: int) -> str:
     if not match:
         return argument
     year = STANDARD_YEARS.get(match[2], match[2])
-    if year < str(standard):
+    if standard and year < str(standard):
         return match[1] + str(standard)
     return argument
 
@@ -46,14 +46,14 @@ def link_flags() -> List[str]:
 
 def for_gcc(name: str, arguments: List[str], settings: Dict[str, Any], under_nvcc: bool) -> List[str]:
     """Returns the arguments to give gcc or g++, in place of those that the build passed."""
-    result = [f"-D_GLIBCXX_USE_CXX11_ABI={settings['abi']}"]
+    result = [f"-D_GLIBCXX_USE_CXX11_ABI={settings['abi']}"] if settings["abi"] else []
     if under_nvcc:
         return result + arguments
 
     # The recorded switches let the CPU flags be measured from the library.
     result.append("-frecord-gcc-switches")
     if any(argument.endswith(CXX_SUFFIXES) for argument in arguments):
-        result.append(f"-std=gnu++{settings['standard']}")
+        result += [f"-std=gnu++{settings['standard']}"] if settings["standard"] else []
     elif name == "gcc":
         arguments = [argument for argument in arguments if not re.match(r"-std=.*\+\+", argument)]
 

@@ -1,14 +1,16 @@
-"""Checks a wheel that was just built, and adapts it to the image."""
+"""Checks a wheel that was just built, adapts it to the image, and installs it."""
 
 import email
+import email.message
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import List
+from typing import Any, Dict, Iterable, List
 
 PATCHELF = "/opt/build-tools/bin/patchelf"
+PIP = [sys.executable, "-m", "pip", "--no-cache-dir", "--disable-pip-version-check"]
 NOT_MODULES = {"docs", "examples", "test", "tests"}
 
 
@@ -51,18 +53,52 @@ def canonical_name(package: str) -> str:
     return re.sub(r"^(mxnet|tensorflow)-(cpu|gpu|cu\d+|mkl).*", r"\1", normalized)
 
 
-def check_requirements(dist_info: Path, site_packages: Path) -> None:
-    """Fails if the wheel requires a package that the image lacks. A setup.py may require what no file declares."""
+def installed_packages(site_packages: Path) -> Dict[str, Path]:
+    """Returns the .dist-info or .egg-info of each package in a directory, by its canonical name."""
+    return {canonical_name(info.stem.split("-")[0]): info for info in sorted(site_packages.glob("*-info"))}
+
+
+def read_metadata(info: Path) -> email.message.Message:
+    """Parses the metadata in a .dist-info or an .egg-info. The latter may be a single file."""
+    for file in (info / "METADATA", info / "PKG-INFO", info):
+        if file.is_file():
+            return email.message_from_bytes(file.read_bytes())
+    return email.message.Message()
+
+
+def requirements_of(dist_info: Path, extras: Iterable[str] = ()) -> List[Any]:
+    """Returns the requirements of a package and some of its extras that apply to this Python."""
     from packaging.requirements import Requirement
 
-    installed = {canonical_name(info.name.split("-")[0]) for info in site_packages.glob("*-info")}
-    metadata = email.message_from_bytes((dist_info / "METADATA").read_bytes())
-    missing = []
-    for text in metadata.get_all("Requires-Dist", []):
-        requirement = Requirement(str(text))
-        applies = not requirement.marker or requirement.marker.evaluate({"extra": ""})
-        if applies and canonical_name(requirement.name) not in installed:
-            missing.append(f'"{requirement.name}{requirement.specifier}"')
+    requirements = [Requirement(str(text)) for text in read_metadata(dist_info).get_all("Requires-Dist", [])]
+    return [
+        requirement
+        for requirement in requirements
+        if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in ["", *extras])
+    ]
+
+
+def check_requirements(dist_info: Path, site_packages: Path) -> None:
+    """Fails if the wheel requires a package that the image lacks. A setup.py may require what no file declares."""
+    installed = installed_packages(site_packages)
+    missing = [
+        f'"{requirement.name}{requirement.specifier}"'
+        for requirement in requirements_of(dist_info)
+        if canonical_name(requirement.name) not in installed
+    ]
     if missing:
-        print(f"error: {metadata['Name']} requires packages that its source does not declare until it is built")
+        name = read_metadata(dist_info)["Name"]
+        print(f"error: {name} requires packages that its source does not declare until it is built")
         sys.exit(f"hint: add requires = [{', '.join(missing)}] to its block; name another extension in needs")
+
+
+def install(wheels: List[Path]) -> None:
+    """Installs wheels under /out. It goes by their packages' names, because pip records a path that it is given."""
+    command = [*PIP, "install", "--quiet", "--no-index", "--no-deps", "--no-compile", "--ignore-installed", "--pre"]
+    command += ["--no-warn-script-location", "--root=/out"]
+    for wheel in wheels:
+        command += [f"--find-links={wheel.parent}", wheel.name.split("-")[0]]
+    # The settings of an image that the stack builds on are for its users, and may name indexes or constraints.
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+    variables.update(PIP_CONFIG_FILE=os.devnull, PIP_ROOT_USER_ACTION="ignore")
+    subprocess.run(command, env=variables, check=True)

@@ -91,7 +91,7 @@ def run_launch(launch: Dict[str, Any], port: int) -> List[Dict[str, Any]]:
         run(command, directory, launch["timeout_seconds"])
         return [{"name": launch["name"], "ranks": launch["ranks"], "device": "cpu"}]
 
-    # An entry with no name is the self-test, which reports its own checks.
+    # An entry with no name, such as the self-test, reports its own checks.
     report = Path(directory, "report.json")
     run([*command, "--ranks", str(launch["ranks"]), "--report", str(report)], directory, launch["timeout_seconds"])
     if not report.exists():

@@ -1,0 +1,106 @@
+package recipe
+
+import (
+	"maps"
+	"strings"
+
+	"stackbuild/internal/base/set"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/plan"
+	"stackbuild/internal/stack"
+)
+
+// These tests are of the packages that were built for the image. Each function adds what its launches need to files.
+
+// FailedImportsReport is the path of a JSON list of [FailedImport], in the result of a recipe.
+// It is absent if every import succeeded.
+const FailedImportsReport = "/" + string(builtInTestsStep) + "/" + failedImportsFile
+
+const (
+	failedImportsFile = "failed-imports.json"
+	// trialTimeoutSeconds is more than scripts/try_imports.py allows all the modules of one package.
+	trialTimeoutSeconds = 1200
+)
+
+// A FailedImport is a module that could not be imported during the build, but may work where the image runs.
+type FailedImport struct {
+	Module string `json:"module"`
+	// Reason is the same in every build, so that it can be recorded in the image.
+	Reason string `json:"reason"`
+}
+
+// requirementsSettings are read by scripts/check_requirements.py.
+type requirementsSettings struct {
+	// Extras lists the packages to check, each with those of its extras that are known to be installed.
+	Extras map[string][]string `json:"extras"`
+	// Overridden names the packages on which any requirement was replaced on purpose.
+	Overridden []string `json:"overridden"`
+}
+
+// requirementsLaunches returns a test that the image has what the wheels of the resolved sources require.
+// That may differ from what was locked, because a setup.py can compute its requirements.
+func (b *builder) requirementsLaunches(files map[string][]byte) []launch {
+	settings := requirementsSettings{Extras: map[string][]string{}, Overridden: []string{}}
+	for _, s := range allSources(b.build, b.inputs) {
+		if s.Name == horovodPackage {
+			continue
+		}
+		settings.Extras[s.Name] = []string{}
+		if s.local != nil && s.local.Extras != "" {
+			settings.Extras[s.Name] = strings.Split(strings.Trim(s.local.Extras, "[]"), ",")
+		}
+	}
+	if len(settings.Extras) == 0 {
+		return nil
+	}
+	for _, override := range b.inputs[lock.WheelsInput].Request.Overrides {
+		settings.Overridden = set.Sorted(settings.Overridden, []string{lock.PackageOf(override)})
+	}
+
+	maps.Copy(files, scripts("check_requirements.py", "extension_wheel.py"))
+	files["requirements.json"] = mustMarshal(settings)
+	command := []string{"python", "/recipe/check_requirements.py", "/recipe/requirements.json"}
+	return []launch{newLaunch("requirements of built packages", stack.None, 1, command...)}
+}
+
+// importLaunches returns a test for each extension block, which imports its modules after the framework.
+func importLaunches(build plan.Build, files map[string][]byte) []launch {
+	var launches []launch
+	for _, extension := range build.Extensions {
+		if extension.Automatic {
+			continue
+		}
+		maps.Copy(files, scripts("import_extension.py"))
+		command := []string{"python", "/recipe/import_extension.py", frameworkOf(build).ImportName, extension.Name}
+		launches = append(launches, newLaunch("import "+extension.Name, stack.None, 1, command...))
+	}
+	return launches
+}
+
+// trialImportLaunches tries to import the automatic extensions and the local packages. Nobody has said that those
+// import without a GPU or a display, so one that does not is reported in [FailedImportsReport] and fails no test.
+func trialImportLaunches(build plan.Build, files map[string][]byte) []launch {
+	var launches []launch
+	for _, extension := range build.Extensions {
+		if extension.Automatic {
+			args := append([]string{packageOf(extension)}, extension.Recipe().Imports...)
+			launches = append(launches, trialImportLaunch(append(args, "--after", frameworkOf(build).ImportName)...))
+		}
+	}
+	for _, s := range onlyPlain(build, localSources(build)) {
+		launches = append(launches, trialImportLaunch(s.Name))
+	}
+
+	if len(launches) > 0 {
+		maps.Copy(files, scripts("try_imports.py", "extension_wheel.py"))
+	}
+	return launches
+}
+
+// trialImportLaunch has no name, because the script reports which imports passed.
+func trialImportLaunch(args ...string) launch {
+	command := append([]string{"python", "/recipe/try_imports.py", "/out/" + failedImportsFile}, args...)
+	trial := newLaunch("", stack.None, 1, command...)
+	trial.TimeoutSeconds = trialTimeoutSeconds
+	return trial
+}

@@ -1,0 +1,136 @@
+"""Builds the plain source that /recipe/extension.json describes into a wheel in /out/wheel."""
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any, Dict
+
+import compile_extension
+import extension_wheel
+import source_backend
+
+BUILT = Path("/build/wheel")
+OUTPUT = Path("/out/wheel")
+
+# The keys of these tables are patterns, and their values are hints, as in compile_extension.py.
+HINTS = {
+    r"urlopen error|name resolution|Network is unreachable|Connection refused|ProxyError|resolve (host|proxy)": (
+        "it reached for the network, which a build does not have. Choose a release that has a wheel, "
+        "or turn the download off with env or patches in @BLOCK@"
+    ),
+    r"(?i)\b(cargo|rustc|rust compiler)\b": (
+        "it needs Rust and its crates, which a build does not have. Choose a release that has a wheel for this Python"
+    ),
+    r"No module named '(\w+)": "its build imports {}, and does not require it. Add what provides that to @REQUIRES@",
+    r"error: (\S+): No such|cannot find -l(\w+)": "add the package that provides {} to @CONDA@",
+    r"(\w+[-_]config)\b.*(?:not found|No such file)": "add the package that provides {} to @CONDA@",
+}
+MISSING_COMPILER = r"\b(?:gcc|g\+\+|cc|c\+\+)\b.*(?:not found|No such file)|[Uu]nknown compiler|CMAKE_C\w*_COMPILER"
+PIN_LACKS_COMPILER = (
+    "it needs a compiler, and the pinned image has none. Choose a release that has a wheel, "
+    "add it to the stack of the pinned image, or build on an image that was made with --devel"
+)
+LOCAL_HINT = (
+    "check that `uv build --wheel` works in its directory. "
+    "The build has no .git, and none of the files that an ignore file lists"
+)
+DEFAULT_HINT = (
+    "this release may not support this Python or compiler. Choose another one, or fix it with env or patches in @BLOCK@"
+)
+
+
+def hint_for(errors: str, settings: Dict[str, Any]) -> str:
+    """Suggests a fix for a failed build. A stack that builds on a pin can have no extension and no conda package."""
+    pin = " in the stack of the pinned image" if settings["on_pin"] else ""
+    block = f"a block {settings['block']}{pin}"
+    if settings["on_pin"] and settings["compiles"] and not has_compiler():
+        return PIN_LACKS_COMPILER
+
+    hints = dict(HINTS)
+    if not settings["compiles"]:
+        hints = {MISSING_COMPILER: "nothing in its source shows that it needs a compiler. Add @BLOCK@", **hints}
+    hint = compile_extension.hint_for(errors, hints, LOCAL_HINT if settings["local"] else DEFAULT_HINT)
+
+    requires = "requires under [build-system] in its pyproject.toml" if settings["local"] else "build_requires in @BLOCK@"
+    return hint.replace("@REQUIRES@", requires).replace("@BLOCK@", block).replace("@CONDA@", "conda" + pin)
+
+
+def has_compiler() -> bool:
+    return bool(os.environ.get("CC"))
+
+
+def isolated_python() -> str:
+    """Makes a virtual environment of the build requirements, which hides the image's packages. Returns its Python."""
+    python = source_backend.PREFIX / "bin/python"
+    if not python.exists():
+        python.parent.mkdir(parents=True, exist_ok=True)
+        python.symlink_to(sys.executable)
+    settings = f"home = {Path(sys.executable).parent}\ninclude-system-site-packages = false\n"
+    (source_backend.PREFIX / "pyvenv.cfg").write_text(settings)
+    return str(python)
+
+
+def build_wheel(settings: Dict[str, Any]) -> Path:
+    """Calls the source's backend, and returns its wheel. If that fails, it exits with a hint."""
+    variables = dict(os.environ)
+    if settings["compiles"] and has_compiler():
+        variables = compile_extension.prepare_environment(settings, [])
+        # scikit-build-core would compile in a directory with a random name, which can end up in the code.
+        variables["SKBUILD_BUILD_DIR"] = "/build/cmake"
+        variables["PKG_CONFIG_PATH"] = "/opt/stack/lib/pkgconfig:/opt/stack/share/pkgconfig"
+
+    command = source_backend.command(settings["source"], "build_wheel", str(BUILT))
+    if settings["on_pin"]:
+        command[0] = isolated_python()
+    variables = source_backend.environment(settings["source"], variables)
+    errors = compile_extension.run_build(command, settings["directory"], variables)
+    if errors is not None:
+        sys.exit("hint: " + hint_for(errors, settings))
+    return BUILT / str(source_backend.result())
+
+
+def record_of(contents: Dict[str, bytes], record_name: str) -> bytes:
+    """Returns the RECORD of a wheel with the given members."""
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    for name, content in sorted(contents.items()):
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+        rows.writerow([name, "", ""] if name == record_name else [name, f"sha256={digest}", len(content)])
+    return text.getvalue().encode()
+
+
+def copy_with_runpaths(wheel: Path, copy: Path) -> None:
+    """Writes a copy of a wheel whose libraries have the image's RUNPATHs, and none of the build's."""
+    unpacked = Path("/build/unpacked")
+    with zipfile.ZipFile(wheel) as original:
+        members = [member for member in original.infolist() if not member.is_dir()]
+        original.extractall(unpacked)
+    extension_wheel.set_runpaths(unpacked, compile_extension.SITE_PACKAGES, [])
+
+    contents = {member.filename: (unpacked / member.filename).read_bytes() for member in members}
+    record_name = str(next(unpacked.glob("*.dist-info/RECORD")).relative_to(unpacked))
+    contents[record_name] = record_of(contents, record_name)
+    with zipfile.ZipFile(copy, "w") as changed:
+        for member in members:
+            changed.writestr(member, contents[member.filename])
+
+
+def main() -> None:
+    settings = json.loads(Path("/recipe/extension.json").read_text(encoding="utf-8"))
+    wheel = build_wheel(settings)
+    OUTPUT.mkdir()
+    if settings["compiles"]:
+        copy_with_runpaths(wheel, OUTPUT / wheel.name)
+    else:
+        shutil.copy(wheel, OUTPUT)
+
+
+if __name__ == "__main__":
+    main()
