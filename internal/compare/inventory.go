@@ -83,6 +83,9 @@ func pinsOf(cell lock.Cell) inventory {
 				SHA256: strings.TrimPrefix(input.Image.Digest, "sha256:"),
 			})
 		}
+		for _, local := range input.Request.Local {
+			pins.add(slot{name: local.Name, kind: abi.PythonPackage, place: place}, Build{Version: local.Version})
+		}
 		for _, file := range input.All() {
 			at := slot{name: version.PackageName(file.Name), kind: abi.PythonPackage, place: place}
 			// An MPI that is compiled from source is compared with the conda package that it replaces.

@@ -88,8 +88,11 @@ func isInstalledAsWheel(file lock.File, build plan.Build, inputs lock.Cell) bool
 	if !file.IsForPython() {
 		return false
 	}
-	isLocal := func(pkg plan.LocalPackage) bool { return file.IsPackage(pkg.Metadata.Name) }
-	if slices.ContainsFunc(compiledPackages(build), file.IsPackage) || slices.ContainsFunc(build.LocalPackages, isLocal) {
+	built := compiledPackages(build)
+	for _, pkg := range build.LocalPackages {
+		built = append(built, pkg.Metadata.Name)
+	}
+	if slices.ContainsFunc(built, file.IsPackage) {
 		return true
 	}
 	return slices.ContainsFunc(inputs[lock.WheelsInput].All(), func(wheel lock.File) bool {

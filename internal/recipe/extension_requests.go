@@ -90,20 +90,6 @@ func extensionRequests(build plan.Build) map[string]lock.Request {
 	return requests
 }
 
-// requireSources changes a request so that each extension block whose package is resolved with the wheels gets
-// a source, in the version that the block gives.
-func requireSources(request *lock.Request, declared stack.Cell) {
-	for _, extension := range declared.Extensions {
-		if !extension.Required || extension.Automatic || extension.Dir != nil {
-			continue
-		}
-		request.Policy.NoBinary = set.Sorted(request.Policy.NoBinary, []string{extension.Package()})
-		if extension.Sdist.Range != "" {
-			request.Constraints = append(request.Constraints, extension.Package()+string(extension.Sdist.Range))
-		}
-	}
-}
-
 // requiredSpecs returns what the extensions require of the image, and the resolver would not find by itself:
 // what they need to run, and the releases of the packaging tools that their compiles need.
 func requiredSpecs(build plan.Build) []string {

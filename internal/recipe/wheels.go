@@ -77,7 +77,6 @@ func newUserRequest(declared stack.Cell, local []plan.LocalPackage, python strin
 		Policy:      declared.Policy,
 		Constraints: specsOf(declared.Constraints),
 	}
-	requireSources(&request, declared)
 	for _, pkg := range local {
 		request.Local = append(request.Local, lock.LocalPackage{
 			Path:        pkg.Dir.Source,

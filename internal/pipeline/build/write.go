@@ -14,6 +14,7 @@ import (
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/pipeline/build/attest"
+	"stackbuild/internal/plan"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/stack"
 )
@@ -127,6 +128,7 @@ func (j *job) writeAttestations(built ocispec.Descriptor, inventory []abi.Packag
 		InputHash: j.spec.InputHash,
 		Stack:     j.spec.Origin.Stack,
 		Inputs:    j.spec.Cell.Inputs,
+		Local:     localDigests(j.spec.Cell.Build),
 		Inventory: inventory,
 	})
 	if err != nil {
@@ -142,4 +144,13 @@ func (j *job) writeAttestations(built ocispec.Descriptor, inventory []abi.Packag
 		referrers = append(referrers, referrer)
 	}
 	return referrers, nil
+}
+
+// localDigests returns the hash of each local package's directory, by the name of the package.
+func localDigests(build *plan.Build) map[string]string {
+	digests := map[string]string{}
+	for _, pkg := range build.LocalPackages {
+		digests[pkg.Metadata.Name] = pkg.Digest
+	}
+	return digests
 }

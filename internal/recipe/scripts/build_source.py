@@ -58,7 +58,7 @@ def hint_for(errors: str, settings: Dict[str, Any]) -> str:
         hints = {MISSING_COMPILER: "nothing in its source shows that it needs a compiler. Add @BLOCK@", **hints}
     hint = compile_extension.hint_for(errors, hints, LOCAL_HINT if settings["local"] else DEFAULT_HINT)
 
-    requires = "requires under [build-system] in its pyproject.toml" if settings["local"] else "build_requires in @BLOCK@"
+    requires = "build-system.requires in its pyproject.toml" if settings["local"] else "build_requires in @BLOCK@"
     return hint.replace("@REQUIRES@", requires).replace("@BLOCK@", block).replace("@CONDA@", "conda" + pin)
 
 

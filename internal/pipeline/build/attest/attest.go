@@ -26,6 +26,8 @@ type Build struct {
 	// Stack is the text of the cell's stack file.
 	Stack  []byte
 	Inputs lock.Cell
+	// Local holds the hash of the directory of each local package, by the package's name.
+	Local map[string]string
 	// Inventory lists the packages and libraries that the audit found in the image.
 	Inventory []abi.Package
 }
@@ -70,5 +72,13 @@ func packageURLOf(file lock.File) string {
 		qualifiers := map[string]string{"channel": "conda-forge", "subdir": file.Subdir}
 		return packageURL(packageurl.TypeConda, file.Name, file.Version, qualifiers)
 	}
-	return packageURL(packageurl.TypePyPi, version.PackageName(file.Name), file.Version, nil)
+	return packageURL(pythonPackageType(file), version.PackageName(file.Name), file.Version, nil)
+}
+
+// pythonPackageType keeps a file from a URL, a path or git from being taken for the index's package of its name.
+func pythonPackageType(file lock.File) string {
+	if file.URL != "" {
+		return packageurl.TypeGeneric
+	}
+	return packageurl.TypePyPi
 }

@@ -1,14 +1,17 @@
 package attest
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	"stackbuild/internal/base/buildinfo"
-	"stackbuild/internal/lock"
 )
+
+// localPrefix starts the name of the resource that stands for a local package's directory.
+const localPrefix = "local/"
 
 // A resource is in-toto's descriptor of a file or an image.
 type resource struct {
@@ -30,7 +33,7 @@ func encodeProvenance(build Build) ([]byte, error) {
 		"buildType":            "urn:stackbuild:build:1",
 		"externalParameters":   object{"cell": build.Cell, "stack": string(build.Stack)},
 		"internalParameters":   object{"inputHash": build.InputHash},
-		"resolvedDependencies": dependencies(build.Inputs),
+		"resolvedDependencies": dependencies(build),
 	}
 	builder := object{"id": "urn:stackbuild", "version": object{"stackbuild": buildinfo.Version}}
 
@@ -45,20 +48,26 @@ func encodeProvenance(build Build) ([]byte, error) {
 	})
 }
 
-// dependencies lists each locked image and file once, sorted by name.
-func dependencies(inputs lock.Cell) []resource {
+// dependencies lists each locked image and file and each local package once, sorted by name.
+func dependencies(build Build) []resource {
 	byName := map[string]resource{}
-	for name, input := range inputs {
+	for name, hash := range build.Local {
+		byName[localPrefix+name] = resource{Name: localPrefix + name, Digest: digestSet(hash)}
+	}
+	for name, input := range build.Inputs {
 		if input.Image != nil {
 			byName[name] = resource{Name: name, Digest: digestSet(input.Image.Digest)}
 		}
 		for _, file := range input.All() {
-			byName[file.FileName] = resource{
+			// Files from different places may have the same name, as v1.0.tar.gz does.
+			byName[file.FileName+" "+file.SHA256] = resource{
 				Name:   file.FileName,
 				URI:    packageURLOf(file),
 				Digest: digestSet(file.SHA256),
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b resource) int { return strings.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(byName), func(a, b resource) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Digest["sha256"], b.Digest["sha256"]))
+	})
 }

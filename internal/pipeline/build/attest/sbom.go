@@ -12,6 +12,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/buildinfo"
+	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 )
 
@@ -40,13 +41,12 @@ func components(build Build) []cdx.Component {
 		byRef[component.BOMRef] = component
 	}
 
-	wheels := build.Inputs[lock.WheelsInput].All()
 	for _, pkg := range build.Inventory {
 		if pkg.Kind == abi.Library && pkg.BundledBy == "" {
 			// A library that no wheel bundles belongs to a conda package, which is listed already.
 			continue
 		}
-		component := inventoryComponent(pkg, wheelHash(wheels, pkg))
+		component := inventoryComponent(pkg, originOf(build, pkg))
 		byRef[component.BOMRef] = component
 	}
 
@@ -66,10 +66,13 @@ func condaComponent(file lock.File) cdx.Component {
 	}
 }
 
-func inventoryComponent(pkg abi.Package, sha256 string) cdx.Component {
+func inventoryComponent(pkg abi.Package, from origin) cdx.Component {
 	properties := []cdx.Property{{Name: "stackbuild:path", Value: pkg.Path}}
 	if pkg.BundledBy != "" {
 		properties = append(properties, cdx.Property{Name: "stackbuild:bundled-by", Value: pkg.BundledBy})
+	}
+	if from.builtFrom != "" {
+		properties = append(properties, cdx.Property{Name: "stackbuild:built-from", Value: from.builtFrom})
 	}
 	release := pkg.Version
 	if pkg.VersionFromName {
@@ -82,8 +85,8 @@ func inventoryComponent(pkg abi.Package, sha256 string) cdx.Component {
 		BOMRef:     pkg.Path + "#" + pkg.Name,
 		Name:       pkg.Name,
 		Version:    release,
-		PackageURL: packageURL(packageURLType(pkg.Kind), pkg.Name, release, nil),
-		Hashes:     hashes(sha256),
+		PackageURL: packageURL(from.packageType, pkg.Name, release, nil),
+		Hashes:     hashes(from.sha256),
 		Properties: &properties,
 	}
 }
@@ -99,17 +102,38 @@ func packageURLType(kind abi.PackageKind) string {
 	}
 }
 
-// wheelHash returns the SHA-256 of the locked wheel that a package was installed from, or "" if there is none.
-func wheelHash(wheels []lock.File, pkg abi.Package) string {
+// An origin is what the lock and the stack say about where a package in the image came from.
+type origin struct {
+	// packageType is the type of its package URL.
+	packageType string
+	// sha256 is the hash of its wheel, source archive or directory, or "" if that is not known.
+	sha256 string
+	// builtFrom names its source, if it did not come as a wheel.
+	builtFrom string
+}
+
+func originOf(build Build, pkg abi.Package) origin {
+	unknown := origin{packageType: packageURLType(pkg.Kind)}
 	if pkg.Kind != abi.PythonPackage {
-		return ""
+		return unknown
 	}
-	for _, wheel := range wheels {
-		if wheel.IsPackage(pkg.Name) {
-			return wheel.SHA256
-		}
+	name := version.PackageName(pkg.Name)
+	if hash, isLocal := build.Local[name]; isLocal {
+		sha256 := strings.TrimPrefix(hash, "sha256:")
+		return origin{packageType: packageurl.TypeGeneric, sha256: sha256, builtFrom: localPrefix + name}
 	}
-	return ""
+
+	// Horovod is compiled from the source in another input, even if a package's requirement put one among the wheels.
+	wheels := build.Inputs[lock.WheelsInput].All()
+	i := slices.IndexFunc(wheels, func(file lock.File) bool { return file.IsPackage(name) })
+	if i < 0 || build.Inputs.Chosen(lock.HorovodChoice).IsPackage(name) {
+		return unknown
+	}
+	locked := origin{packageType: pythonPackageType(wheels[i]), sha256: wheels[i].SHA256}
+	if wheels[i].Kind == lock.Sdist {
+		locked.builtFrom = wheels[i].FileName
+	}
+	return locked
 }
 
 func hashes(sha256 string) *[]cdx.Hash {
