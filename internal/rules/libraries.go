@@ -1,5 +1,12 @@
 package rules
 
+import (
+	"slices"
+	"strings"
+
+	"stackbuild/internal/base/version"
+)
+
 // A SystemLibrary is something that a wheel expects the operating system to have.
 type SystemLibrary struct {
 	// Wheel is the package that needs it.
@@ -10,7 +17,41 @@ type SystemLibrary struct {
 	Conda []string
 }
 
-// SystemLibraries returns what some wheels need and do not bundle. The map holds their versions by name.
+// A systemLibraryRow says what some wheels need for their import or their main purpose. It comes from the wheels'
+// DT_NEEDED entries, and from the libraries and programs that their Python code looks for. What every image has, such
+// as zlib and libgomp, is left out.
+type systemLibraryRow struct {
+	Wheels []string `json:"wheels"`
+	// Versions limits the row to some of their releases.
+	Versions version.Constraint `json:"versions,omitempty"`
+	// Unless names packages that switch the row off. Each either bundles the libraries, or brings in the wheel and
+	// works without them, so that a large package is not added for nothing.
+	Unless []string `json:"unless,omitempty"`
+	Title  string   `json:"title"`
+	Conda  []string `json:"conda"`
+	Source string   `json:"source"`
+}
+
+var systemLibraryRows = mustLoadTable[systemLibraryRow]("system-libraries.json")
+
+// SystemLibraries returns what some wheels need and do not bundle. The map holds their versions by normalized name.
 func SystemLibraries(wheels map[string]string) []SystemLibrary {
-	return nil
+	isInstalled := func(name string) bool {
+		_, found := wheels[name]
+		return found
+	}
+
+	var libraries []SystemLibrary
+	for _, row := range systemLibraryRows {
+		if slices.ContainsFunc(row.Unless, isInstalled) {
+			continue
+		}
+		for _, wheel := range row.Wheels {
+			release, _, _ := strings.Cut(wheels[wheel], "+")
+			if isInstalled(wheel) && row.Versions.Allows(release) {
+				libraries = append(libraries, SystemLibrary{Wheel: wheel, Title: row.Title, Conda: slices.Clone(row.Conda)})
+			}
+		}
+	}
+	return libraries
 }

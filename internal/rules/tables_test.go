@@ -19,6 +19,7 @@ var loadedTables = map[string]any{
 	"nccl-functions.json":   ncclFunctions,
 	"package-caps.json":     packageCaps,
 	"source-only-pins.json": sourceOnlyRows,
+	"system-libraries.json": systemLibraryRows,
 	"torch-compile.json":    torchCompileLimits,
 }
 

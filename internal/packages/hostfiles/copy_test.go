@@ -93,6 +93,27 @@ func TestWhatIsCopied(t *testing.T) {
 			},
 			want: ".gitignore a.py",
 		},
+		"environments and caches under any name": {
+			files: files{
+				"py311/pyvenv.cfg": "", "py311/bin/python": "-> /usr/bin/python3", "linked": "-> py311",
+				"prefix/conda-meta/history": "", ".ruff_cache/CACHEDIR.TAG": "", "src/.ipynb_checkpoints/a.ipynb": "",
+				"src/a.py": "", "env/settings.py": "",
+			},
+			request: Request{Include: []string{"*"}},
+			want:    "env/settings.py src/a.py",
+		},
+		"a cache that the stack names": {
+			files:   files{"models/CACHEDIR.TAG": "", "models/w.pt": ""},
+			request: Request{Include: []string{"models"}},
+			want:    "models/CACHEDIR.TAG models/w.pt",
+		},
+		"images that were published among the user's own": {
+			files: files{
+				"images/logo.png": "", "images/oci-layout": "", "images/index.json": "", "images/index.json.lock": "",
+				"images/blobs/sha256/0": "", "web/index.json": "",
+			},
+			want: "images/logo.png web/index.json",
+		},
 		"nested ignore files": {
 			files: files{
 				".gitignore": "*.log", "a/.gitignore": "!keep.log\n/only", "a/keep.log": "", "a/x.log": "",
@@ -247,8 +268,8 @@ func TestWhatIsRefused(t *testing.T) {
 		},
 		{
 			files:   files{"far": "", "p/env/pyvenv.cfg": "", "p/env/bin/python": "-> $ROOT/far"},
-			request: Request{Path: "p", StackDir: "p"},
-			says:    "env is a virtualenv",
+			request: Request{Path: "p/env", StackDir: "p"},
+			says:    "is a virtualenv",
 		},
 		{files: files{"l": "-> /nowhere/at/all"}, says: "does not exist"},
 		{files: files{"src/up": "-> .."}, request: Request{Path: "src"}, says: "a directory that holds it"},

@@ -2,6 +2,7 @@ package hostfiles
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -153,11 +154,10 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 	return c.copyEntry(ctx, resolved, rules, reason)
 }
 
-// outOfProjectError explains why a link is refused. The usual cause is the bin/python of a virtualenv.
+// outOfProjectError explains why a link is refused. One cause is that the copied directory is a virtualenv.
 func outOfProjectError(link file, target string) error {
 	if _, err := os.Stat(filepath.Join(link.host, "../../pyvenv.cfg")); err == nil {
-		return fmt.Errorf("%s is a virtualenv, which works only on this machine; add it to exclude or to .gitignore",
-			path.Join(link.relative, "../.."))
+		return errors.New("it is a virtualenv, which works only on this machine; list its packages in requirements")
 	}
 	return fmt.Errorf("the link %s leads out of the project, to %s; to copy what is there, add include = [%[1]q]; "+
 		"to keep it as a link, add it to exclude and make it in a run block with `ln -s`", link.relative, target)
