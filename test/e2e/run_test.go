@@ -22,14 +22,14 @@ import (
 	"stackbuild/test/harness"
 )
 
-func TestRunPassesOnlyTheNamedVariablesAndReturnsTheStatus(t *testing.T) {
+func TestAContainedRunPassesOnlyTheNamedVariablesAndReturnsTheStatus(t *testing.T) {
 	t.Parallel()
 	m := machineThatRan(t)
-	const script = `echo "$MINE ${PYTHONPATH-unset} $PWD" >written; touch /usr/x; exit 7`
-	m.WithEnv("PYTHONPATH=/shadow", "MINE=passed").
-		Start(t, "run", "-e", "MINE", harness.CPUImage, "--", "sh", "-c", script).
+	const script = `echo "$MINE ${OTHER-unset} $HOME" >written; touch /usr/x; exit 7`
+	m.WithEnv("OTHER=kept out", "MINE=passed").
+		Start(t, "run", "--contain", "-e", "MINE", harness.CPUImage, "--", "sh", "-c", script).
 		Expect(7, "Read-only")
-	check.Equal(t, strings.Fields(m.Read("written"))[:2], []string{"passed", "unset"})
+	check.Equal(t, strings.Fields(m.Read("written")), []string{"passed", "unset", "/run/home"})
 
 	m.Run(t, harness.CPUImage, "nope").Expect(127, `no command "nope"`)
 	m.Start(t, "run", harness.CPUImage, "python", "-c", "1").Expect(errkind.ExitUsage, "put -- before the command")

@@ -20,10 +20,11 @@ func (m Machine) Build(t *testing.T, args ...string) schema.Cell {
 	return m.Start(t, append([]string{"build", "--json"}, args...)...).Expect(0).Cell()
 }
 
-// Run starts a command in an image. It needs user namespaces.
+// Run starts a command in an image. It needs user namespaces. The command is contained, so that it neither
+// depends on the developer's home directory and variables nor leaves files in /tmp.
 func (m Machine) Run(t *testing.T, image string, command ...string) *Process {
 	t.Helper()
-	return m.Start(t, append([]string{"run", image, "--"}, command...)...)
+	return m.Start(t, append([]string{"run", "--contain", image, "--"}, command...)...)
 }
 
 // RunScript starts a shell script in an image. The script stops at the first command that fails.

@@ -133,7 +133,7 @@ func (m Machine) Torchrun(t *testing.T, command ...string) *Process {
 	_, port, err := net.SplitHostPort(FreeAddress(t))
 	check.NoError(t, err)
 	args := []string{
-		"run", "-e", "GLOO_SOCKET_IFNAME=lo", "oci:images:plain-torch", "--",
+		"run", "--contain", "-e", "GLOO_SOCKET_IFNAME=lo", "oci:images:plain-torch", "--",
 		"torchrun", "--nproc_per_node=2", "--master_addr=127.0.0.1", "--master_port=" + port, "--no_python",
 	}
 	return m.Start(t, append(args, command...)...)

@@ -71,7 +71,7 @@ func TestCUDATensorFlowWorksWithoutAGPU(t *testing.T) {
 
 	t.Run("a GPU that TensorFlow cannot use", func(t *testing.T) {
 		script := m.CopyTestdata(t, "unusable_gpu.py")
-		args := []string{"run", "-e", "CUDA_VISIBLE_DEVICES=", target, "--", "python", script}
+		args := []string{"run", "--contain", "-e", "CUDA_VISIBLE_DEVICES=", target, "--", "python", script}
 		m.Start(t, args...).Expect(1, "TensorFlow finds 0 GPUs", `"passed": false`)
 		m.Start(t, append(args, "--listed")...).Expect(1, "was asked to compute on GPU:0, and used", `"passed": false`)
 	})

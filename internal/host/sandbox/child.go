@@ -1,7 +1,7 @@
 package sandbox
 
 import (
-	"encoding/json"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/process"
 )
 
@@ -41,11 +42,11 @@ func Main() error {
 		return err
 	}
 	var request setupRequest
-	if err := json.NewDecoder(conn).Decode(&request); err != nil {
+	if err := gob.NewDecoder(conn).Decode(&request); err != nil {
 		return err
 	}
 	failure := enterAndExec(request)
-	return json.NewEncoder(conn).Encode(failure)
+	return gob.NewEncoder(conn).Encode(failure)
 }
 
 // enterAndExec replaces this process with the command, so it returns only on failure.
@@ -54,6 +55,9 @@ func enterAndExec(request setupRequest) setupFailure {
 	if errors.Is(err, syscall.EPERM) {
 		message := fmt.Sprintf("this machine cannot run images: %v; %s", err, process.ExplainDeniedNamespaces())
 		return setupFailure{Message: message}
+	}
+	if err != nil && errkind.ExitStatus(err) == errkind.ExitUsage {
+		return setupFailure{Message: err.Error(), IsUsage: true}
 	}
 	if err != nil {
 		return setupFailure{Message: fmt.Sprintf("set up the image: %v", err)}
@@ -72,7 +76,6 @@ func enterAndExec(request setupRequest) setupFailure {
 }
 
 func setEnvironment(spec Spec) {
-	os.Setenv("HOME", homeDir)
 	for _, variable := range spec.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		os.Setenv(name, value)

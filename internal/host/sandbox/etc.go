@@ -7,27 +7,15 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
-	"strings"
 	"time"
-
-	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"stackbuild/internal/base/textfile"
 )
 
 const hostLookupTimeout = 2 * time.Second
 
-// findEtc returns the path of the image's /etc after following its symlinks inside the image.
-func findEtc(rootFS string) (string, error) {
-	resolved, err := securejoin.SecureJoin(rootFS, "/etc")
-	if err != nil {
-		return "", fmt.Errorf("find the image's /etc: %w", err)
-	}
-	return filepath.Join("/", strings.TrimPrefix(resolved, filepath.Clean(rootFS))), nil
-}
-
 // etcFiles returns the files, by their paths in the image, that make the user and the host's network known in it.
-func etcFiles(rootFS, etcDir string) map[string][]byte {
+func etcFiles(rootFS, etcDir, homeDir string) map[string][]byte {
 	userName := "user"
 	if current, err := user.Current(); err == nil {
 		userName = current.Username

@@ -1,189 +1,88 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"stackbuild/internal/base/errkind"
 )
 
-// Paths in the sandbox.
-const (
-	homeDir   = "/run/home"
-	driverDir = "/run/driver"
-	// The working directory is mounted at fallbackWorkDir if its own path would hide part of the image,
-	// and at lastResortWorkDir if the image has a /work of its own.
-	fallbackWorkDir   = "/work"
-	lastResortWorkDir = "/run/work"
-)
-
-// hostDirs are taken from the host instead of the image.
-var hostDirs = []string{"/dev", "/proc", "/sys"}
-
-// enterImage builds a root on a tmpfs, with the image's directories bound into it read-only, and changes to it.
-// Unlike an overlay, that works on every kernel and file system.
-func enterImage(request setupRequest) error {
-	root := request.MountPoint
-	if err := mountRoot(root); err != nil {
-		return fmt.Errorf("mount in a new namespace: %w", err)
-	}
-	if err := mirrorDir(request, "/"); err != nil {
+// addMount makes one mount of a view in the new root.
+func addMount(root string, mount Mount) error {
+	source, err := os.Stat(mount.Source)
+	if err != nil {
 		return err
 	}
-	if err := addFiles(request); err != nil {
-		return err
+	resolved, err := resolveIn(root, mount.Target)
+	if err != nil {
+		return mount.refuse("%v", errors.Unwrap(err))
 	}
+	if resolved == "/" {
+		return mount.refuse("that is a link to /, so it would hide the whole image")
+	}
+	target := root + resolved
 
-	for soname, file := range request.Libraries {
-		if err := bindReadOnly(file, filepath.Join(root, driverDir, soname)); err != nil {
-			return err
+	existing, err := os.Stat(target)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if !isOnRootFileSystem(root, target) {
+			return mount.refuse("that path does not exist, and is in a directory of the host; " +
+				"create it there, or choose another destination")
 		}
-	}
-	for _, dir := range hostDirs {
-		if err := bind(dir, root+dir); err != nil {
-			return err
-		}
-	}
-	workDir := workDirInSandbox(request.Spec)
-	if err := bind(request.WorkDir, root+workDir); err != nil {
-		return err
+	case err != nil:
+		return mount.refuse("%v", errors.Unwrap(err))
+	case existing.IsDir() && !source.IsDir():
+		return mount.refuse("that is a directory; add a file name to the destination")
+	case !existing.IsDir() && source.IsDir():
+		return mount.refuse("that is a file; choose another destination")
+	case os.SameFile(source, existing) && !mount.ReadOnly && !isReadOnly(target):
+		// An earlier mount shows it already. A file could not be renamed from one mount to the other.
+		return nil
 	}
 
-	if err := pivotRoot(root); err != nil {
+	if err := bind(mount.Source, target); err != nil {
 		return err
 	}
-	return os.Chdir(workDir)
-}
-
-// mountRoot mounts an empty tmpfs that the host does not see.
-func mountRoot(root string) error {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return err
+	if !mount.ReadOnly {
+		return nil
 	}
-	if err := unix.Mount("tmpfs", root, "tmpfs", 0, "mode=755"); err != nil {
-		return err
-	}
-	// The working directory may contain the new root, which must not be bound into itself.
-	return unix.Mount("", root, "", unix.MS_UNBINDABLE, "")
-}
-
-// pivotRoot makes a mount the root, and detaches the host's.
-func pivotRoot(root string) error {
-	if err := os.Chdir(root); err != nil {
-		return err
-	}
-	if err := unix.PivotRoot(".", "."); err != nil {
-		return fmt.Errorf("change the root: %w", err)
-	}
-	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
-		return fmt.Errorf("leave the host's root: %w", err)
+	if err := remountTreeReadOnly(target); err != nil {
+		return fmt.Errorf("make %s read-only: %w", mount.Source, err)
 	}
 	return nil
 }
 
-// mirrorDir recreates the entries of one directory of the image in the new root.
-func mirrorDir(request setupRequest, dir string) error {
-	entries, err := os.ReadDir(filepath.Join(request.RootFS, dir))
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		name := filepath.Join(dir, entry.Name())
-		_, isReplaced := request.EtcFiles[name]
-		if isReplaced || name == "/run" || name == "/tmp" || slices.Contains(hostDirs, name) {
-			continue
-		}
-		if err := mirrorEntry(request, name, entry.Type()); err != nil {
-			return err
-		}
-	}
-	return nil
+// refuse returns the usage error for a mount that cannot be made at its target.
+func (m Mount) refuse(format string, args ...any) error {
+	return errkind.Usage("cannot mount %s at %s: %s", m.Source, m.Target, fmt.Sprintf(format, args...))
 }
 
-// mirrorEntry binds one entry of the image read-only, unless it is a symlink or a directory that has to be writable.
-// Those are /var, empty directories, and the directories down to /etc. They are created on the tmpfs,
-// so what is written to them is lost at the end.
-func mirrorEntry(request setupRequest, name string, mode fs.FileMode) error {
-	source := request.RootFS + name
-	target := request.MountPoint + name
-
-	if mode == fs.ModeSymlink {
-		link, err := os.Readlink(source)
-		if err != nil {
-			return err
-		}
-		return os.Symlink(link, target)
+// isOnRootFileSystem reports whether a missing path would be created on the root's tmpfs, and so not on the host.
+func isOnRootFileSystem(root, path string) bool {
+	for !exists(path) {
+		path = filepath.Dir(path)
 	}
-
-	leadsToEtc := request.EtcDir == name || strings.HasPrefix(request.EtcDir, name+"/")
-	if mode.IsDir() && (leadsToEtc || name == "/var" || isEmptyOrMissing(source)) {
-		if err := os.Mkdir(target, 0o755); err != nil {
-			return err
-		}
-		return mirrorDir(request, name)
-	}
-	return bindReadOnly(source, target)
-}
-
-// addFiles creates /tmp, the home directory and the replaced files of /etc.
-// It writes through os.Root, because until the root has changed the image's absolute symlinks lead to the host.
-func addFiles(request setupRequest) error {
-	root, err := os.OpenRoot(request.MountPoint)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, dir := range []string{request.EtcDir, "/tmp", homeDir} {
-		if err := root.MkdirAll("."+dir, 0o755); err != nil {
-			return err
-		}
-	}
-	for name, content := range request.EtcFiles {
-		if err := root.WriteFile("."+name, content, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func isEmptyOrMissing(dir string) bool {
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return true
-	}
-	if !info.IsDir() {
+	var rootStatus, status unix.Stat_t
+	if unix.Stat(root, &rootStatus) != nil || unix.Stat(path, &status) != nil {
 		return false
 	}
-	entries, _ := os.ReadDir(dir)
-	return len(entries) == 0
+	return status.Dev == rootStatus.Dev
 }
 
-// workDirInSandbox returns where to mount the working directory.
-// It keeps its own path if possible, so that absolute paths in the command's arguments work.
-func workDirInSandbox(spec Spec) string {
-	firstName, _, _ := strings.Cut(spec.WorkDir[1:], "/")
-	top := "/" + firstName
-	isReserved := top == "/run" || slices.Contains(hostDirs, top)
-	if !isReserved && isEmptyOrMissing(filepath.Join(spec.RootFS, top)) {
-		return spec.WorkDir
-	}
-	if isEmptyOrMissing(filepath.Join(spec.RootFS, fallbackWorkDir)) {
-		return fallbackWorkDir
-	}
-	return lastResortWorkDir
+func isReadOnly(path string) bool {
+	var filesystem unix.Statfs_t
+	return unix.Statfs(path, &filesystem) == nil && filesystem.Flags&unix.ST_RDONLY != 0
 }
 
-// bind mounts a file or directory at target, which it creates.
+// bind mounts a file or directory, with the mounts below it, at target, which it creates if necessary.
 func bind(source, target string) error {
-	info, err := os.Stat(source)
-	if err != nil {
-		return err
-	}
-	if err := createMountPoint(target, info.IsDir()); err != nil {
+	if err := createMountPoint(target, isDir(source)); err != nil {
 		return fmt.Errorf("bind %s: %w", source, err)
 	}
 	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
@@ -192,8 +91,11 @@ func bind(source, target string) error {
 	return nil
 }
 
-func createMountPoint(path string, isDir bool) error {
-	if isDir {
+func createMountPoint(path string, asDir bool) error {
+	if exists(path) {
+		return nil
+	}
+	if asDir {
 		return os.MkdirAll(path, 0o755)
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -202,19 +104,48 @@ func createMountPoint(path string, isDir bool) error {
 	return os.WriteFile(path, nil, 0o644)
 }
 
+// bindReadOnly is for a source that has no mounts below it.
 func bindReadOnly(source, target string) error {
 	if err := bind(source, target); err != nil {
 		return err
 	}
+	if err := remountReadOnly(target); err != nil {
+		return fmt.Errorf("make %s read-only: %w", source, err)
+	}
+	return nil
+}
 
+// remountTreeReadOnly makes a mount read-only, and all those below it. The system call that does so in one step
+// needs Linux 5.12, which is newer than many clusters have.
+func remountTreeReadOnly(top string) error {
+	if err := remountReadOnly(top); err != nil {
+		return err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(top))
+	if err != nil {
+		return err
+	}
+	for _, mount := range mounts {
+		if err := remountReadOnly(mount.Mountpoint); err != nil && !isUnreachable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// isUnreachable reports whether a remount failed because another mount hides that one, or because the user
+// may not enter it. The command cannot write to such a mount either.
+func isUnreachable(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EINVAL) ||
+		errors.Is(err, unix.EACCES)
+}
+
+func remountReadOnly(target string) error {
 	// A user namespace may not clear the flags of the original mount, so the remount has to repeat them.
 	var filesystem unix.Statfs_t
 	if err := unix.Statfs(target, &filesystem); err != nil {
 		return err
 	}
 	lockedFlags := uintptr(filesystem.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
-	if err := unix.Mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|lockedFlags, ""); err != nil {
-		return fmt.Errorf("make %s read-only: %w", source, err)
-	}
-	return nil
+	return unix.Mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|lockedFlags, "")
 }

@@ -1,14 +1,14 @@
-// Package runimage prepares an image for `stackbuild run`: it unpacks the image into the state directory, and finds
-// a CUDA driver for it. Package sandbox then runs the command.
+// Package runimage prepares an image for `stackbuild run`: it unpacks the image into the state directory, chooses
+// the command's variables (environment.go), and finds a CUDA driver. Package sandbox then runs the command.
 package runimage
 
 import (
 	"context"
 	"encoding/json"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/atomicfile"
@@ -23,26 +23,23 @@ import (
 	"stackbuild/internal/stack"
 )
 
-// inheritedPrefixes match the variables that a terminal, a launcher or a scheduler sets for a job.
-// Other variables, such as PYTHONPATH and LD_PRELOAD, are not passed in, because they could shadow what was tested.
-var inheritedPrefixes = []string{
-	"TERM=", "NO_COLOR=", "CUDA_VISIBLE_DEVICES=", "OMP_NUM_THREADS=",
-	"HOROVOD_", "NCCL_", "OMPI_", "PMI_", "PMIX_", "SLURM_",
-}
-
 // A Command is what to run in an image.
 type Command struct {
 	// Args is the program and its arguments. If it is empty, the image's default command is run.
 	Args []string
 	// Env has an entry NAME=VALUE for each variable to set, and NAME for each one to pass in from this process.
 	Env []string
+	// Binds are the host's files and directories to mount, besides the usual ones.
+	Binds []sandbox.Mount
+	// Contain leaves out the home directory, the host's temporary directories and most of the user's variables.
+	Contain bool
 }
 
 // A Job is a command that is ready to run in an unpacked image.
 type Job struct {
 	Sandbox sandbox.Spec
-	// UsesDriverStubs is set if this machine has no NVIDIA driver, so that the image gets CUDA's stubs of one.
-	UsesDriverStubs bool
+	// Notes tell the user how the job differs from what they would expect.
+	Notes []string
 }
 
 // Prepare unpacks an image, unless an earlier run has, and returns a job that runs in the current directory.
@@ -74,12 +71,18 @@ func Prepare(
 		return Job{}, err
 	}
 
-	job := Job{Sandbox: sandbox.Spec{
+	view, notes := sandbox.NewView(rootFS, sandbox.Host{
+		WorkDir: workDir,
+		Home:    userHome(),
+		Binds:   command.Binds,
+		Contain: command.Contain,
+	})
+	job := Job{Notes: notes, Sandbox: sandbox.Spec{
 		RootFS:     rootFS,
 		MountPoint: ws.Home.Scratch(),
-		WorkDir:    workDir,
+		View:       view,
 		Args:       args,
-		Env:        slices.Concat(withDefaultPath(config.Env), inheritedEnv(), requestedEnv(command.Env)),
+		Env:        environment(view, config.Env, os.Environ(), command.Env),
 	}}
 	if !usesCUDA(img, rootFS) {
 		return job, nil
@@ -98,40 +101,23 @@ func Prepare(
 		return Job{}, err
 	}
 	job.Sandbox.Libraries = sandbox.DriverIn(stubsDir + recipe.StubsDir)
-	job.UsesDriverStubs = len(job.Sandbox.Libraries) > 0
+	if len(job.Sandbox.Libraries) > 0 {
+		job.Notes = append(job.Notes, "this machine has no NVIDIA driver, "+
+			"so CUDA's driver stubs are lent to the image; only the CPU can be used")
+	}
 	return job, nil
 }
 
-// withDefaultPath gives an image that sets no PATH the one that Docker would.
-func withDefaultPath(env []string) []string {
-	if slices.ContainsFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") }) {
-		return env
+// userHome returns $HOME or, in a job that was started without it, the account's home directory.
+func userHome() string {
+	if home := os.Getenv("HOME"); home != "" {
+		return home
 	}
-	return append(slices.Clone(env), "PATH="+abi.DefaultPath)
-}
-
-func inheritedEnv() []string {
-	var env []string
-	for _, variable := range os.Environ() {
-		hasPrefix := func(prefix string) bool { return strings.HasPrefix(variable, prefix) }
-		if slices.ContainsFunc(inheritedPrefixes, hasPrefix) {
-			env = append(env, variable)
-		}
+	account, err := user.Current()
+	if err != nil {
+		return ""
 	}
-	return env
-}
-
-// requestedEnv gives each bare NAME its value in this process, and drops it if it has none.
-func requestedEnv(requested []string) []string {
-	var env []string
-	for _, variable := range requested {
-		if strings.Contains(variable, "=") {
-			env = append(env, variable)
-		} else if value, isSet := os.LookupEnv(variable); isSet {
-			env = append(env, variable+"="+value)
-		}
-	}
-	return env
+	return account.HomeDir
 }
 
 // usesCUDA reads the image's label or, if its format dropped the labels, the manifest among its unpacked files.

@@ -12,6 +12,14 @@ func main() {
 	switch os.Args[1] {
 	case "show":
 		show(os.Args[2:])
+	case "write":
+		write(os.Args[2:])
+	case "env":
+		fmt.Printf("%q\n", os.Environ())
+	case "rename":
+		if err := os.Rename(os.Args[2], os.Args[3]); err != nil {
+			panic(err)
+		}
 	case "count-interrupts":
 		countInterrupts()
 	}
@@ -27,6 +35,17 @@ func show(paths []string) {
 			panic(err)
 		}
 		fmt.Printf("%s\n", content)
+	}
+}
+
+// write tries to write each file, after expanding the variables in its path, and prints the outcome.
+func write(paths []string) {
+	for _, path := range paths {
+		if err := os.WriteFile(os.ExpandEnv(path), []byte("written"), 0o644); err != nil {
+			fmt.Println(err)
+		} else {
+			fmt.Println("wrote", path)
+		}
 	}
 }
 
