@@ -35,7 +35,10 @@ func TestDirectoriesKeepTheirPathsUnlessTheyWouldHideTheImage(t *testing.T) {
 		{name: "packages in home", files: []string{home + "/.local/x"}, wantHome: "/run/home", wantWork: workDir},
 		{name: "a file for a parent", files: []string{"/usr"}, wantHome: "/run/home", wantWork: "/work"},
 		{name: "/work too", files: []string{workDir + "/.x", "/work/x"}, wantHome: home, wantWork: "/run/work"},
-		{name: "a bind above", binds: []Mount{{Source: "/a", Target: "/usr"}}, wantHome: "/run/home", wantWork: "/work"},
+		{
+			name: "a bind above", binds: []Mount{{Source: "/a", Target: "/usr"}},
+			wantHome: "/run/home", wantWork: "/work",
+		},
 		{name: "a bind on home", binds: []Mount{{Source: "/a", Target: home}}, wantHome: home, wantWork: workDir},
 		{
 			name: "a bind on /work", files: []string{workDir + "/x"}, binds: []Mount{{Source: "/a", Target: "/work"}},

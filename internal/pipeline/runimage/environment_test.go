@@ -2,6 +2,7 @@ package runimage
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,8 @@ func valuesOf(env []string) map[string]string {
 func TestTheUsersVariablesArePassedUnlessTheyWouldBreakTheImage(t *testing.T) {
 	mounted, unmounted := t.TempDir(), t.TempDir()
 	check.NoError(t, os.Symlink(unmounted, mounted+"/link"))
-	view := sandbox.View{Home: "/home/me", WorkDir: "/work", Mounts: []sandbox.Mount{{Source: mounted, Target: mounted}}}
+	mounts := []sandbox.Mount{{Source: mounted, Target: mounted}}
+	view := sandbox.View{Home: "/home/me", WorkDir: "/work", Mounts: mounts}
 
 	passed := []string{
 		"WANDB_API_KEY=key", "PYTHONUNBUFFERED=1", "CUDA_VISIBLE_DEVICES=1", "LC_TIME=C", "SSL_CERT_DIR=" + mounted,
@@ -33,8 +35,9 @@ func TestTheUsersVariablesArePassedUnlessTheyWouldBreakTheImage(t *testing.T) {
 		"OPAL_PREFIX=/host", "BASH_FUNC_module%%=() { :; }", "LC_ALL=de_DE.UTF-8", "PWD=/host", "HOME=/host",
 		"TMPDIR=" + unmounted, "XDG_CACHE_HOME=" + mounted + "/link", "REQUESTS_CA_BUNDLE=" + mounted + "/absent",
 	}
-	want := append(passed, "PATH="+abi.DefaultPath, "PYTHONNOUSERSITE=1", "HOME=/home/me", "PWD=/work")
-	check.Equal(t, valuesOf(environment(view, nil, append(dropped, passed...), nil)), valuesOf(want))
+	added := []string{"PATH=" + abi.DefaultPath, "PYTHONNOUSERSITE=1", "HOME=/home/me", "PWD=/work"}
+	got := environment(view, nil, slices.Concat(dropped, passed), nil)
+	check.Equal(t, valuesOf(got), valuesOf(slices.Concat(passed, added)))
 }
 
 func TestWhichValueOfAVariableWins(t *testing.T) {
@@ -44,10 +47,10 @@ func TestWhichValueOfAVariableWins(t *testing.T) {
 	common := []string{"PATH=" + abi.DefaultPath, "A=image", "B=flag", "C=host", "PYTHONPATH=host"}
 
 	view := sandbox.View{Home: "/home/me", WorkDir: "/work"}
-	want := append(common, "D=host", "NCCL_DEBUG=image", "HOME=/home/me", "PWD=/work", "PYTHONNOUSERSITE=1")
-	check.Equal(t, valuesOf(environment(view, image, host, requested)), valuesOf(want))
+	want := []string{"D=host", "NCCL_DEBUG=image", "HOME=/home/me", "PWD=/work", "PYTHONNOUSERSITE=1"}
+	check.Equal(t, valuesOf(environment(view, image, host, requested)), valuesOf(slices.Concat(common, want)))
 
 	view.Contained = true
-	want = append(common, "NCCL_DEBUG=host", "HOME=/image")
-	check.Equal(t, valuesOf(environment(view, image, host, requested)), valuesOf(want))
+	want = []string{"NCCL_DEBUG=host", "HOME=/image"}
+	check.Equal(t, valuesOf(environment(view, image, host, requested)), valuesOf(slices.Concat(common, want)))
 }
