@@ -20,8 +20,7 @@ func (a *app) initCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "init [TARGET]",
 		Short: "Write a stack file from a project, an environment, an image, a wheel or an example",
-		Long: `Write a stack file from a project, a file of dependencies, an environment, an image, a framework's wheel or
-a shipped example.
+		Long: `Write a stack file from a project, an environment, an image, a framework's wheel or a shipped example.
 
 From a project's directory, it writes a stackbuild.hcl that refers to the project's own files. It does the same
 for one such file: pip requirements, pyproject.toml, uv.lock, pylock.toml or a conda environment.yml. It runs
@@ -47,7 +46,8 @@ virtualenv or conda environment. It never replaces a file.`,
 
 	addEnvFlag(command, &request.JobEnv)
 	set := command.Flags()
-	set.StringVar(&request.Name, "name", "", "give the stack this `name` (default: that of the project or the framework)")
+	set.StringVar(&request.Name, "name", "",
+		"give the stack this `name` (default: that of the project or the framework)")
 	set.StringVarP(&request.Output, "output", "o", "",
 		"write this `file`, or - for standard output (default: stackbuild.hcl in a project, otherwise NAME.hcl)")
 	set.StringVar(&example, "example", "",
@@ -90,6 +90,7 @@ func (a *app) initFromTarget(ctx context.Context, request scaffold.Request) erro
 	return a.showNewStack(result)
 }
 
+// showNewStack prints the remarks on standard error, so that with "-o -" standard output is only the stack.
 func (a *app) showNewStack(result scaffold.Result) error {
 	for _, remark := range result.Remarks {
 		text := remark.Message

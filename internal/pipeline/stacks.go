@@ -83,8 +83,8 @@ func (s Stacks) read() ([]stack.File, error) {
 	for _, path := range s.Paths {
 		file := scaffold.StackFileOf(path)
 		if file != path && !localfile.Exists(file) {
-			return nil, errkind.Usage("%s has no %s, and this command may not write one; run `stackbuild lock %s` first",
-				path, scaffold.DefaultStackFile, quote.Shell(path))
+			return nil, errkind.Usage("%s has no %s, and this command may not write one; "+
+				"run `stackbuild lock %s` first", path, scaffold.DefaultStackFile, quote.Shell(path))
 		}
 		files = append(files, file)
 	}

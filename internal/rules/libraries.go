@@ -49,7 +49,8 @@ func SystemLibraries(wheels map[string]string) []SystemLibrary {
 		for _, wheel := range row.Wheels {
 			release, _, _ := strings.Cut(wheels[wheel], "+")
 			if isInstalled(wheel) && row.Versions.Allows(release) {
-				libraries = append(libraries, SystemLibrary{Wheel: wheel, Title: row.Title, Conda: slices.Clone(row.Conda)})
+				library := SystemLibrary{Wheel: wheel, Title: row.Title, Conda: slices.Clone(row.Conda)}
+				libraries = append(libraries, library)
 			}
 		}
 	}

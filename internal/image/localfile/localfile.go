@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/opencontainers/go-digest"
+
 	"stackbuild/internal/base/atomicfile"
 	"stackbuild/internal/base/errkind"
 )
@@ -16,6 +18,16 @@ import (
 func Exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// Digest returns the SHA-256 hash of a file's content.
+func Digest(path string) (digest.Digest, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return digest.FromReader(file)
 }
 
 // IsOccupied reports whether writing a file at a path would destroy something: anything but an empty file.

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/opencontainers/go-digest"
 
@@ -105,13 +104,4 @@ func corruptError(path string, cause any) error {
 
 func notABundleError(path string) error {
 	return errkind.Usage("%s is not a bundle; give the file that `stackbuild bundle` wrote, uncompressed", path)
-}
-
-func hashFile(path string) (digest.Digest, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	return digest.FromReader(file)
 }

@@ -19,6 +19,7 @@ import (
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/layer"
+	"stackbuild/internal/image/localfile"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/stack"
 )
@@ -159,7 +160,7 @@ func unpackError(ctx context.Context, bundlePath, member string, err error) erro
 
 // IsFromThisProgram reports whether the stackbuild inside the bundle is the one that is running.
 func (b *Bundle) IsFromThisProgram() bool {
-	running, err := hashFile(runningProgram)
+	running, err := localfile.Digest(runningProgram)
 	return err == nil && running == b.index.Program
 }
 

@@ -20,6 +20,7 @@ import (
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image"
 	"stackbuild/internal/image/layer"
+	"stackbuild/internal/image/localfile"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/store"
@@ -191,11 +192,11 @@ func (w *writer) writeFile(ctx context.Context, path string) (int64, error) {
 
 	index := w.index
 	index.Members = len(members)
-	index.Program, err = hashFile(runningProgram)
+	index.Program, err = localfile.Digest(runningProgram)
 	if err != nil {
 		return 0, err
 	}
-	index.CellsDigest, err = hashFile(cellsTar.Name())
+	index.CellsDigest, err = localfile.Digest(cellsTar.Name())
 	if err != nil {
 		return 0, err
 	}

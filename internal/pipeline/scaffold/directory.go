@@ -82,8 +82,8 @@ func noProjectError(dir string) error {
 			dir, DefaultStackFile, filepath.Join(dir, stacks[0]))
 	}
 	return errkind.Usage("%s has no %s, and nothing that lists a project's dependencies: no pyproject.toml with a "+
-		"[project] table, setup.py, requirements.txt, pylock.toml or environment.yml; add one, or name another directory",
-		dir, DefaultStackFile)
+		"[project] table, setup.py, requirements.txt, pylock.toml or environment.yml; "+
+		"add one, or name another directory", dir, DefaultStackFile)
 }
 
 // dependencyFilesIn returns the files that may list a directory's dependencies, with the usual ones first.

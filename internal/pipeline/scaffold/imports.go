@@ -55,14 +55,16 @@ func mostImportedFramework(dir string) importedFramework {
 func pythonFilesUnder(root string) []string {
 	var files []string
 	queue := []string{"."}
-	for i := 0; i < min(len(queue), maxScannedDirectories) && len(files) < maxScannedFiles; i++ {
+	for i := 0; i < len(queue) && len(files) < maxScannedFiles; i++ {
 		for _, entry := range firstEntries(filepath.Join(root, queue[i])) {
 			path := filepath.Join(queue[i], entry.Name())
 			switch {
 			case strings.HasPrefix(entry.Name(), "."):
 				continue
-			case entry.IsDir() && len(queue) < maxScannedDirectories && !hostfiles.IsEnvironment(filepath.Join(root, path)):
-				queue = append(queue, path)
+			case entry.IsDir() && len(queue) < maxScannedDirectories:
+				if !hostfiles.IsEnvironment(filepath.Join(root, path)) {
+					queue = append(queue, path)
+				}
 			case entry.Type().IsRegular() && slices.Contains([]string{".py", ".ipynb"}, filepath.Ext(path)):
 				files = append(files, path)
 			}

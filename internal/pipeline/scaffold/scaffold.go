@@ -9,10 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
-
-	"github.com/opencontainers/go-digest"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
@@ -21,6 +18,7 @@ import (
 	"stackbuild/internal/base/atomicfile"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image"
+	"stackbuild/internal/image/localfile"
 )
 
 // standardOutput is the output path that means that no file is written.
@@ -142,7 +140,7 @@ func draftFromWheel(request Request, wheel abi.Wheel) (*draft, error) {
 			request.Target, frameworks.Titles())
 	}
 
-	hash, err := hashFile(request.Target)
+	hash, err := localfile.Digest(request.Target)
 	if err != nil {
 		return nil, err
 	}
@@ -152,15 +150,6 @@ func draftFromWheel(request Request, wheel abi.Wheel) (*draft, error) {
 	}
 	block := wheelBlock{path: path, sha256: hash.Encoded(), measured: wheel}
 	return newWheelDraft(cmp.Or(request.Name, wheel.Package), block), nil
-}
-
-func hashFile(path string) (digest.Digest, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	return digest.FromReader(file)
 }
 
 // relativeTo rewrites a path for a stack file in dir. It leaves the path absolute if the user gave it so.
