@@ -7,7 +7,6 @@ import (
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/abi/sdist"
-	"stackbuild/internal/image/layer"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/install"
 	"stackbuild/internal/plan"
@@ -25,9 +24,9 @@ const (
 	// MetadataTimeoutStatus is the step's exit status if a hook takes longer than MetadataTimeoutSeconds.
 	MetadataTimeoutStatus  = 124
 	MetadataTimeoutSeconds = 300
-	// StandInVersion is the version of a stand-in for a framework. It is newer than any real release, and is
+	// MockVersion is the version of a mock for a framework. It is newer than any real release, and is
 	// recognizable in the requirements that a source derives from it.
-	StandInVersion = "2.99.0"
+	MockVersion = "2.99.0"
 )
 
 // A MetadataQuery asks a source's build backend for the metadata of its wheel.
@@ -43,8 +42,8 @@ type MetadataQuery struct {
 	Python string
 	// Answered lists what the backend has asked for so far, in its own spelling.
 	Answered []string
-	// StandIn is the name of a framework's module, if it is to be imitated.
-	StandIn string
+	// Mock is the name of a framework's module, if it is to be imitated.
+	Mock string
 	// Framework is a requirement on a framework to install. Otherwise none is, whatever requires it.
 	Framework string
 }
@@ -61,12 +60,12 @@ type MetadataReport struct {
 
 // metadataSettings are read by scripts/read_metadata.py.
 type metadataSettings struct {
-	Source         backendSettings `json:"source"`
-	Answered       []string        `json:"answered"`
-	StandIn        string          `json:"stand_in"`
-	StandInVersion string          `json:"stand_in_version"`
-	Timeout        int             `json:"timeout"`
-	TimeoutStatus  int             `json:"timeout_status"`
+	Source        backendSettings `json:"source"`
+	Answered      []string        `json:"answered"`
+	Mock          string          `json:"mock"`
+	MockVersion   string          `json:"mock_version"`
+	Timeout       int             `json:"timeout"`
+	TimeoutStatus int             `json:"timeout_status"`
 }
 
 // build returns the least build that has the query's Python. Its layers are those of most images with that Python.
@@ -110,18 +109,14 @@ func (q MetadataQuery) Requests() map[string]lock.Request {
 // Recipe returns a recipe that only writes [MetadataReportPath]. inputs holds the answers to the query's requests.
 func (q MetadataQuery) Recipe(inputs lock.Cell) Recipe {
 	build := q.build()
-	requiresTarget := install.Target{Prefix: buildRequiresPrefix, Python: q.Python}
-	requires := packageLayer(metadataRequiresLayer, inputs[metadataRequiresInput].All(), requiresTarget)
-	requires.Finish = func(tree *layer.Tree) { tree.PutLink(buildRequiresPrefix+"/bin/python", stackPython) }
-
-	files := scripts("read_metadata.py", "metadata_stand_in.py", "source_backend.py")
+	files := scripts("read_metadata.py", "metadata_mock.py", "source_backend.py")
 	files["metadata.json"] = mustMarshal(metadataSettings{
-		Source:         newBackendSettings(q.Known, q.Archive.Subdirectory),
-		Answered:       q.Answered,
-		StandIn:        q.StandIn,
-		StandInVersion: StandInVersion,
-		Timeout:        MetadataTimeoutSeconds,
-		TimeoutStatus:  MetadataTimeoutStatus,
+		Source:        newBackendSettings(q.Known, q.Archive.Subdirectory),
+		Answered:      q.Answered,
+		Mock:          q.Mock,
+		MockVersion:   MockVersion,
+		Timeout:       MetadataTimeoutSeconds,
+		TimeoutStatus: MetadataTimeoutStatus,
 	})
 
 	return Recipe{
@@ -129,7 +124,7 @@ func (q MetadataQuery) Recipe(inputs lock.Cell) Recipe {
 		Layers: []Layer{
 			newSystemLayer(build.Platform, inputs),
 			packageLayer(pythonLayer, inputs[lock.RuntimeInput].Files[PythonGroup], runtimeTarget(build)),
-			requires,
+			newBuildRequiresLayer(metadataRequiresLayer, build, inputs[metadataRequiresInput].All()),
 			q.sourceLayer(),
 		},
 		Steps: []Step{{

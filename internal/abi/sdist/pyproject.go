@@ -28,12 +28,14 @@ type Pyproject struct {
 	Tool map[string]any
 }
 
+var errNoPackage = errors.New("it has neither a pyproject.toml nor a setup.py; give the directory that has one")
+
 // ReadPyproject returns a source's pyproject.toml, which is empty if the source has only a setup.py.
 // The function readFile returns a file at the top of the source, or nil if there is none.
 func ReadPyproject(readFile func(name string) []byte) (Pyproject, error) {
 	data := readFile("pyproject.toml")
 	if data == nil && readFile("setup.py") == nil {
-		return Pyproject{}, errors.New("it has neither a pyproject.toml nor a setup.py; give the directory that has one")
+		return Pyproject{}, errNoPackage
 	}
 	var declared Pyproject
 	if err := toml.Unmarshal(textfile.Decode(data), &declared); err != nil {

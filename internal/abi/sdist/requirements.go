@@ -26,7 +26,7 @@ func ParseRequirement(text string) (version.Requirement, error) {
 }
 
 // Canonical returns requirements as a lock stores them: in one spelling, once each, and without credentials.
-// It keeps their order, which decides ties in a resolver. One that it cannot parse is left for the resolver to judge.
+// It keeps their order, which decides ties in a resolver. One that it cannot parse is left for the resolver to report.
 func Canonical(texts []string) []string {
 	var requirements []string
 	for _, text := range texts {

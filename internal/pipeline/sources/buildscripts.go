@@ -154,5 +154,6 @@ func (s buildScripts) setupRequires() []string {
 	if list := setupRequiresCfg.FindStringSubmatch(s.setupCfg); list != nil {
 		entries = append(entries, strings.Split(list[1], "\n")...)
 	}
-	return sdist.Canonical(slices.DeleteFunc(entries, func(entry string) bool { return strings.TrimSpace(entry) == "" }))
+	entries = slices.DeleteFunc(entries, func(entry string) bool { return strings.TrimSpace(entry) == "" })
+	return sdist.Canonical(entries)
 }

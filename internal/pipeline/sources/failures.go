@@ -27,7 +27,7 @@ var wellKnownModules = map[string]string{
 }
 
 // outdatedUses lists the failures of sources that use what a build tool has since dropped, each with the releases
-// that still have it. The changelogs of setuptools and Cython give the versions.
+// that still have it. The tools' changelogs give the versions.
 var outdatedUses = []struct {
 	symptom     *regexp.Regexp
 	requirement string
@@ -40,6 +40,7 @@ var outdatedUses = []struct {
 	{regexp.MustCompile(`cannot import name '\w+' from '(setuptools|distutils|pkg_resources)\b`), "setuptools<70"},
 	{regexp.MustCompile(`Invalid (dash-separated|uppercase) key`), "setuptools<78"},
 	{regexp.MustCompile(`(argument|attribute) 'dry_run'`), "setuptools<81"},
+	{regexp.MustCompile(`(?s)/wheel/_?metadata\.py.*InvalidRequirement: `), "wheel<0.39"},
 	{regexp.MustCompile(`AttributeError: .*cython_sources`), "cython<3"},
 }
 
@@ -103,7 +104,7 @@ func (f failure) missingFramework() string {
 }
 
 var missingTool = regexp.MustCompile(
-	`(?i)(^|\W)(g?cc|[cg]\+\+|gfortran|nvcc|cuda_home|mpicc|compilers?|c?make|swig|pkg-config)(\W|$)`)
+	`(?i)(^|\W)(g?cc|[cg]\+\+|gfortran|nvcc|cuda_home|mpicc|compilers?|c?make|swig|\w+[-_]config)(\W|$)`)
 
 // lacksTool reports whether the hook seems to have wanted a compiler or the like, which only the real build has.
 func (f failure) lacksTool() bool {
@@ -115,27 +116,36 @@ const maxReasonLength = 300
 
 var (
 	errorLine = regexp.MustCompile(`^([\w.]*(Error|Exception|Exit|Invalid\w+)\b|(?i:error)\b|\S+: ERROR: )`)
-	hasWord   = regexp.MustCompile(`[A-Za-z]{2}`)
-	stepPath  = regexp.MustCompile(`/build/source/?|/opt/[\w-]+/lib/python[\d.]+/(site-packages/)?|/tmp/\S*/`)
+	// progressLine matches what setuptools prints when all is well, and the start and end of a warning.
+	progressLine = regexp.MustCompile(`^(running|writing|creating|reading|adding|copying) |(?i:warning)|^!!`)
+	hasWord      = regexp.MustCompile(`[A-Za-z]{2}`)
+	stepPath     = regexp.MustCompile(`/build/source/?|/opt/[\w-]+/lib/python[\d.]+/(site-packages/)?|/tmp/\S*/`)
 )
 
-// reason returns the last line that reports an error, or else the last line that says anything.
+// reason returns the last line that reports an error. If there is none, the source probably exited with a message,
+// and the reason is the line with which that starts.
 func (f failure) reason() string {
 	var lines []string
-	last := -1
+	lastError, messageStart := -1, 0
 	for line := range strings.Lines(string(f)) {
-		if errorLine.MatchString(line) {
-			last = len(lines)
+		if !hasWord.MatchString(line) {
+			continue
 		}
-		if hasWord.MatchString(line) {
-			lines = append(lines, strings.TrimSpace(line))
+		if errorLine.MatchString(line) {
+			lastError = len(lines)
+		}
+		continuesProgress := messageStart == len(lines) && strings.HasPrefix(line, " ")
+		lines = append(lines, strings.TrimSpace(line))
+		if continuesProgress || progressLine.MatchString(line) {
+			messageStart = len(lines)
 		}
 	}
 	if len(lines) == 0 {
 		return "its build backend failed"
 	}
+	last := lastError
 	if last < 0 {
-		last = len(lines) - 1
+		last = min(messageStart, len(lines)-1)
 	}
 
 	reason := lines[last]

@@ -1,8 +1,8 @@
 // Package sources finds out what a Python package's source requires.
 //
-// It first reads what the source's files declare (inspect.go), and judges from its build scripts whether it compiles
-// anything (buildscripts.go, backends.go). If that leaves a doubt, it asks the source's build backend, in a step with no
-// network (step.go), and adds the build requirements that old sources commonly fail to declare (failures.go).
+// It first reads what the source's files declare (inspect.go), and infers from its build scripts whether it compiles
+// anything (buildscripts.go, backends.go). If that is not enough, it asks the source's build backend, in a step with
+// no network (step.go), and adds the build requirements that old sources commonly fail to declare (failures.go).
 package sources
 
 import (
@@ -80,7 +80,7 @@ func NewReader(ws *workspace.Workspace, progress workspace.Progress, run RunFunc
 	return &Reader{workspace: ws, progress: progress, run: run, condaInputs: map[string]lock.Input{}}
 }
 
-// Read returns a source's metadata. If the source itself is at fault, the error is a *BuildError.
+// Read returns a source's metadata. If the source itself is the cause, the error is a *BuildError.
 func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, error) {
 	query := recipe.MetadataQuery{Archive: request.Archive, Python: request.Python}
 	hash := request.Archive.SHA256
@@ -97,7 +97,8 @@ func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, err
 	}
 
 	// Few results depend on the framework, and the others are shared by all cells.
-	key, keyWithFramework := cacheKey(hash, request, ""), cacheKey(hash, request, "with "+request.Framework)
+	key := cacheKey(hash, request, "")
+	keyWithFramework := cacheKey(hash, request, "with "+request.Framework)
 	r.locks.Lock(key)
 	defer r.locks.Unlock(key) //nolint:errcheck // It fails only for a name that is not locked.
 
@@ -123,7 +124,7 @@ func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, err
 	return metadata, home.CachePut(key, metadata)
 }
 
-// cacheKey covers the program too, because another build of stackbuild may judge the same source differently.
+// cacheKey covers the program too, because another build of stackbuild may read the same source differently.
 func cacheKey(hash string, request Request, framework string) string {
 	archive := request.Archive
 	inputs := fmt.Sprintf("%#v", []any{

@@ -47,7 +47,8 @@ func (b *backendRun) complete(ctx context.Context, declared declaration) (sdist.
 	}
 	// This is what setuptools calls a package that has no name.
 	if core.Name == "" || core.Name == "UNKNOWN" {
-		return sdist.Metadata{}, newBuildError(declared.title, "it has no name; add one to [project] in its pyproject.toml")
+		reason := "it has no name; add one to [project] in its pyproject.toml"
+		return sdist.Metadata{}, newBuildError(declared.title, reason)
 	}
 
 	metadata := b.query.Known.WithCore(core)
@@ -77,33 +78,33 @@ func (b *backendRun) findCore(ctx context.Context, declared declaration) (sdist.
 	}
 
 	framework := frameworks.Get(known.Framework)
-	b.query.StandIn = framework.ImportName
+	b.query.Mock = framework.ImportName
 	core, err := b.ask(ctx)
 	failed, isFailure := errors.AsType[failure](err)
-	if !isFailure || failed.lacksTool() || !mayBeDueToStandIn(failed, framework) {
-		known.BuildRequires = withoutStandInVersion(known.BuildRequires)
-		core.Requires = withoutStandInVersion(core.Requires)
+	if !isFailure || failed.lacksTool() || !mayBeDueToMock(failed, framework) {
+		known.BuildRequires = withoutMockVersion(known.BuildRequires)
+		core.Requires = withoutMockVersion(core.Requires)
 		// A local version describes the framework's build, as "+cpu" does.
 		core.Version, _, _ = strings.Cut(core.Version, "+")
 		return core, err
 	}
 
-	b.query.StandIn = ""
+	b.query.Mock = ""
 	b.query.Framework = cmp.Or(b.request.Framework, framework.PlainPackage)
 	return b.ask(ctx)
 }
 
-func mayBeDueToStandIn(failed failure, framework frameworks.Spec) bool {
+func mayBeDueToMock(failed failure, framework frameworks.Spec) bool {
 	output := strings.ToLower(string(failed))
-	return strings.Contains(output, "standin") || strings.Contains(output, framework.ImportName)
+	return strings.Contains(output, "mock") || strings.Contains(output, framework.ImportName)
 }
 
-// withoutStandInVersion drops the ranges that a source derived from the version of a stand-in.
-func withoutStandInVersion(requirements []string) []string {
+// withoutMockVersion drops the ranges that a source derived from the version of a mock.
+func withoutMockVersion(requirements []string) []string {
 	requirements = slices.Clone(requirements)
 	for i, text := range requirements {
 		requirement, err := sdist.ParseRequirement(text)
-		if err == nil && strings.Contains(string(requirement.Range), version.Truncate(recipe.StandInVersion, 2)) {
+		if err == nil && strings.Contains(string(requirement.Range), version.Truncate(recipe.MockVersion, 2)) {
 			requirement.Range = ""
 			requirements[i] = requirement.String()
 		}
@@ -162,6 +163,7 @@ func (b *backendRun) retryWithRemedies(ctx context.Context, failed failure) (rec
 	return recipe.MetadataReport{}, reported
 }
 
+// runStep puts the query, as it now stands, to the backend.
 func (b *backendRun) runStep(ctx context.Context) (recipe.MetadataReport, error) {
 	var report recipe.MetadataReport
 	b.reader.progress.Step(b.request.Cell, "read the metadata of "+b.query.Title, -1)
@@ -218,7 +220,8 @@ func (b *backendRun) resolve(ctx context.Context, request lock.Request) (lock.In
 	}
 	input, err := b.request.Resolve(ctx, request)
 	if unavailable, ok := errors.AsType[*resolve.UnavailableError](err); ok {
-		return input, newBuildError(b.query.Title, "its build requirements have no wheels that fit: "+unavailable.Reason)
+		reason := "its build requirements have no wheels that fit: " + unavailable.Reason
+		return lock.Input{}, newBuildError(b.query.Title, reason)
 	}
 	return input, err
 }
@@ -232,8 +235,9 @@ func (b *backendRun) resolveConda(ctx context.Context, request lock.Request) (lo
 		return input, nil
 	}
 	input, err := b.request.Resolve(ctx, request)
-	if err == nil {
-		b.reader.condaInputs[key] = input
+	if err != nil {
+		return lock.Input{}, err
 	}
-	return input, err
+	b.reader.condaInputs[key] = input
+	return input, nil
 }

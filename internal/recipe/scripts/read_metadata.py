@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any, Dict
@@ -22,20 +23,20 @@ class HookError(Exception):
     """A hook failed. The message is the end of its output."""
 
 
-def add_stand_in(module: str, version: str) -> str:
-    """Installs metadata_stand_in.py under a framework's name, and returns the directory that has it."""
-    path = Path("/tmp/stand-in", module + ".py")
-    path.parent.mkdir()
-    path.write_text(Path("/recipe/metadata_stand_in.py").read_text() + f"\ninstall(__name__, {version!r})\n")
+def add_mock(module: str, version: str, has_cuda: bool) -> str:
+    """Installs metadata_mock.py under a framework's name, and returns the directory that has it."""
+    path = Path(tempfile.mkdtemp(), module + ".py")
+    call_install = f"install(__name__, {version!r}, {has_cuda})"
+    path.write_text(Path("/recipe/metadata_mock.py").read_text() + f"\n{call_install}\n")
     return str(path.parent)
 
 
-def hook_environment(settings: Dict[str, Any]) -> Dict[str, str]:
+def hook_environment(settings: Dict[str, Any], has_cuda: bool) -> Dict[str, str]:
     variables = dict(os.environ, PYTHONUNBUFFERED="1")
     # Nothing that the step writes is kept, and with bytecode the second hook starts several times faster.
     del variables["PYTHONDONTWRITEBYTECODE"]
-    if settings["stand_in"]:
-        variables["PYTHONPATH"] = add_stand_in(settings["stand_in"], settings["stand_in_version"])
+    if settings["mock"]:
+        variables["PYTHONPATH"] = add_mock(settings["mock"], settings["mock_version"], has_cuda)
     return source_backend.environment(settings["source"], variables)
 
 
@@ -62,8 +63,7 @@ def call(settings: Dict[str, Any], variables: Dict[str, str], hook: str, *argume
     return returned
 
 
-def ask_backend(settings: Dict[str, Any]) -> Dict[str, Any]:
-    variables = hook_environment(settings)
+def ask_backend(settings: Dict[str, Any], variables: Dict[str, str]) -> Dict[str, Any]:
     needed = call(settings, variables, "get_requires_for_build_wheel") or []
     asked = [requirement for requirement in needed if requirement not in settings["answered"]]
     if asked:
@@ -80,12 +80,20 @@ def ask_backend(settings: Dict[str, Any]) -> Dict[str, Any]:
     raise HookError("its wheel has no METADATA file")
 
 
-def main() -> None:
-    settings = json.loads(Path("/recipe/metadata.json").read_text(encoding="utf-8"))
+def make_report(settings: Dict[str, Any], has_cuda: bool) -> Dict[str, Any]:
     try:
-        report = ask_backend(settings)
+        return ask_backend(settings, hook_environment(settings, has_cuda))
     except (HookError, FileNotFoundError, zipfile.BadZipFile) as error:
-        report = {"failure": str(error)}
+        return {"failure": str(error)}
+
+
+def main() -> None:
+    # Wheels such as NumPy's find the C++ runtime through the linker cache.
+    subprocess.run(["/sbin/ldconfig"], check=True)
+    settings = json.loads(Path("/recipe/metadata.json").read_text(encoding="utf-8"))
+    report = make_report(settings, has_cuda=False)
+    if "failure" in report and settings["mock"]:
+        report = make_report(settings, has_cuda=True)
     Path("/out/report.json").write_text(json.dumps(report))
 
 
