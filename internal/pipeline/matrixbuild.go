@@ -174,7 +174,7 @@ func (m *matrixBuild) buildAndPublish(ctx context.Context, builder *pool.Builder
 	}
 	result.Manifest = build.ManifestOf(artifact.Image)
 
-	if result.missedCache {
+	if result.missedCache && len(m.request.Publish.Targets) > 0 {
 		m.env.Progress.Step(spec.Name(), "publish", -1)
 	}
 	start := time.Now()

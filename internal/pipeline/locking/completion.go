@@ -132,7 +132,8 @@ func (c *cellLocker) addExtensions() {
 	c.declared.Extensions = slices.Clone(c.written.Extensions)
 	for _, e := range c.written.Extensions {
 		// A block asks for the package to be compiled, even if it has a wheel.
-		if e.Required {
+		isLocal := func(local plan.LocalPackage) bool { return local.Metadata.Name == e.Package() }
+		if e.Required && !slices.ContainsFunc(c.known.Sources.LocalPackages, isLocal) {
 			c.declared.Policy.NoBinary = set.Sorted(c.declared.Policy.NoBinary, []string{e.Package()})
 		}
 	}

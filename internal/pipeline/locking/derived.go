@@ -47,7 +47,7 @@ func (c *cellLocker) lockOnPin(ctx context.Context) (Cell, error) {
 		return Cell{}, err
 	}
 	known.Sources = c.known.Sources
-	known.Findings = slices.Concat(known.Findings, refusals, c.checkHorovodIsBuilt(), c.known.Findings)
+	known.Findings = slices.Concat(known.Findings, refusals, c.checkSourcesCanBeBuilt(), c.known.Findings)
 	for _, wheel := range c.inputs[lock.WheelsInput].All() {
 		known.AddedWheels = append(known.AddedWheels, version.PackageName(wheel.Name))
 	}

@@ -152,7 +152,7 @@ func (c *cellLocker) planPreferringWheels(ctx context.Context) (Cell, error) {
 }
 
 func (c *cellLocker) plan(known plan.Known) plan.Cell {
-	known.Findings = slices.Concat(known.Findings, c.checkHorovodIsBuilt())
+	known.Findings = slices.Concat(known.Findings, c.checkSourcesCanBeBuilt())
 	return c.shared.planner.Plan(c.declared, known)
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/quote"
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/lock"
@@ -104,24 +103,32 @@ func (c *cellLocker) sourceBuildFindings() []abi.Finding {
 	return findings
 }
 
-// checkHorovodIsBuilt returns an error if a package requires Horovod, and the cell cannot compile it.
-func (c *cellLocker) checkHorovodIsBuilt() []abi.Finding {
-	isHorovod := func(source sdist.Metadata) bool { return source.Name == horovodPackage }
-	if !slices.ContainsFunc(c.known.Sources.SourcePackages, isHorovod) {
-		return nil
+// checkSourcesCanBeBuilt returns an error for each source that needs what the cell does not have.
+func (c *cellLocker) checkSourcesCanBeBuilt() []abi.Finding {
+	sources := slices.Clone(c.known.Sources.SourcePackages)
+	for _, local := range c.known.Sources.LocalPackages {
+		sources = append(sources, local.Metadata)
 	}
 
-	const required = "one of the packages requires Horovod, and "
-	var finding abi.Finding
-	switch {
-	case c.buildsOnPin():
-		finding = rules.Unsupported.Finding(abi.Error, required+"the pin has none", "build on a pin that has it")
-		finding.Location = c.written.Location(lock.FromInput)
-	case c.declared.Values[stack.Horovod] == stack.None:
-		finding = rules.Unsupported.Finding(abi.Error, required+"the stack leaves it out", "remove the horovod line")
-		finding.Location = c.written.Location(horovodPackage)
-	default:
-		return nil
+	var findings []abi.Finding
+	for _, source := range sources {
+		isHorovod := source.Name == horovodPackage
+		var message, fix, attribute string
+		switch {
+		case c.buildsOnPin() && (isHorovod || source.Framework != ""):
+			message = source.Name + " is compiled against the framework, which a stack with from cannot do"
+			fix = "add it to the pin's own stack, or set framework in place of from"
+			attribute = attributeOf(c.written, lock.WheelsInput, source.Name)
+		case isHorovod && c.declared.Values[stack.Horovod] == stack.None:
+			message = "one of the packages requires Horovod, and the stack leaves it out"
+			fix = "remove the horovod line"
+			attribute = string(stack.Horovod)
+		default:
+			continue
+		}
+		finding := rules.Unsupported.Finding(abi.Error, message, fix)
+		finding.Location = c.written.Location(attribute)
+		findings = append(findings, finding)
 	}
-	return []abi.Finding{finding}
+	return findings
 }
