@@ -13,6 +13,11 @@ type ResolverPolicy struct {
 	ExcludeNewer string `json:"exclude_newer,omitempty"`
 }
 
+// IsZero reports whether no option is set. It makes an empty list the same as none in a stored request.
+func (p ResolverPolicy) IsZero() bool {
+	return !p.Prereleases && !p.FirstIndex && len(p.OnlyBinary)+len(p.NoBinary) == 0 && p.ExcludeNewer == ""
+}
+
 // An IndexRole says which packages are looked for on an index.
 type IndexRole string
 

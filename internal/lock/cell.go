@@ -68,6 +68,9 @@ type Input struct {
 	// HeldBack gives, for each package that is pinned at an older release because that has a wheel, the newer
 	// release that pip or uv would have compiled.
 	HeldBack map[string]string
+	// Undated names the packages that could not be held to a date, because their index gives no upload times.
+	// It is not stored.
+	Undated []string
 	// Image is set instead of Files if the request is for an image or a directory.
 	Image *abi.Image
 
@@ -81,9 +84,28 @@ type Input struct {
 func (i Input) All() []File {
 	var files []File
 	for _, group := range slices.Sorted(maps.Keys(i.Files)) {
-		files = append(files, i.Files[group]...)
+		for _, file := range i.Files[group] {
+			file.HeldBackFrom = i.HeldBack[file.Name]
+			files = append(files, file)
+		}
 	}
 	return files
+}
+
+// HeldBackFor returns the entries of HeldBack whose newer release a request allows, or nil if there is none.
+// A package that the user has since limited to the older release is no longer held back.
+func (i Input) HeldBackFor(request Request) map[string]string {
+	heldBack := maps.Clone(i.HeldBack)
+	for _, spec := range slices.Concat(request.Specs(), request.Constraints, request.Overrides) {
+		pkg := PackageOf(spec)
+		if allowed, ok := RangeOf(request.Kind, spec); ok && !allowed.Allows(heldBack[pkg]) {
+			delete(heldBack, pkg)
+		}
+	}
+	if len(heldBack) == 0 {
+		return nil
+	}
+	return heldBack
 }
 
 // Find returns the file whose package has exactly the given name.

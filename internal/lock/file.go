@@ -1,7 +1,9 @@
 package lock
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,10 +48,14 @@ type File struct {
 	Address string `json:"-"`
 	// URL is set for a requirement on a URL, a path or a git commit. It holds no credentials.
 	URL string `json:"url,omitempty"`
+	// Revision is the branch, tag or short commit that the commit in URL was asked for by.
+	Revision string `json:"revision,omitempty"`
 	// Subdirectory is the directory of a source that has the package.
 	Subdirectory string `json:"subfolder,omitempty"`
-	// Metadata is set on a source among the wheels.
-	Metadata *sdist.Metadata `json:"metadata,omitempty"`
+	// Metadata is set on a source among the wheels. It may depend on the Python, so it is stored with the input.
+	Metadata *sdist.Metadata `json:"-"`
+	// HeldBackFrom is the file's entry in [Input.HeldBack]. Only [Input.All] sets it.
+	HeldBackFrom string `json:"-"`
 	// Measured is set on a framework's wheel.
 	Measured *abi.Wheel `json:"measured,omitempty"`
 	// Declares is set on the source archive of an extension.
@@ -72,10 +78,15 @@ func (f File) HasDirectURL() bool {
 
 // key identifies the file within a lock. It includes the block, since different builds may share a file name.
 func (f File) key() string {
-	if f.From == "" {
+	switch {
+	case f.From == "":
 		return f.FileName
+	case f.URL == "":
+		return f.From + "/" + f.FileName
 	}
-	return f.From + "/" + f.FileName
+	// Two stacks of a file may take one package from different URLs that end alike.
+	origin := sha256.Sum256([]byte(f.URL + "\n" + f.Revision + "\n" + f.Subdirectory))
+	return fmt.Sprintf("%s/%.4x/%s", f.From, origin, f.FileName)
 }
 
 // IsPackage reports whether the file belongs to the named package. It compares normalized names.
@@ -106,6 +117,8 @@ func (f File) Validate() error {
 		return fmt.Errorf("%s has the unknown kind %q", f.FileName, f.Kind)
 	case f.Kind == Conda && f.Subdir != platform.Default.CondaSubdir && f.Subdir != "noarch":
 		return fmt.Errorf("%s has the unknown subdir %q", f.FileName, f.Subdir)
+	case f.Subdirectory != "" && !filepath.IsLocal(f.Subdirectory):
+		return fmt.Errorf("the subdirectory %q is not inside %s", f.Subdirectory, f.FileName)
 	}
 	return nil
 }

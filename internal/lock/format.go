@@ -2,6 +2,7 @@ package lock
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/atomicfile"
 	"stackbuild/internal/base/buildinfo"
 	"stackbuild/internal/base/errkind"
@@ -38,12 +40,15 @@ type storedLock struct {
 
 // storedInput is the JSON form of an Input. It refers to files by their keys.
 type storedInput struct {
-	Request     Request             `json:"request"`
-	Choices     map[Choice]string   `json:"choices,omitempty"`
-	Files       map[string][]string `json:"files,omitempty"`
-	Image       *abi.Image          `json:"measured,omitempty"`
-	Unavailable string              `json:"unavailable,omitempty"`
-	Blamed      string              `json:"about,omitempty"`
+	Request Request             `json:"request"`
+	Choices map[Choice]string   `json:"choices,omitempty"`
+	Files   map[string][]string `json:"files,omitempty"`
+	// Sources holds the metadata of the sources among the files, by the name of the package.
+	Sources     map[string]*sdist.Metadata `json:"sources,omitempty"`
+	HeldBack    map[string]string          `json:"held_back,omitempty"`
+	Image       *abi.Image                 `json:"measured,omitempty"`
+	Unavailable string                     `json:"unavailable,omitempty"`
+	Blamed      string                     `json:"about,omitempty"`
 }
 
 // Read returns the pins in a lock file, or nil if the file does not exist.
@@ -156,6 +161,7 @@ func (s storedInput) toInput(files map[string]File) (Input, error) {
 		Request:     s.Request,
 		Files:       map[string][]File{},
 		Choices:     s.Choices,
+		HeldBack:    s.HeldBack,
 		Image:       s.Image,
 		Unavailable: s.Unavailable,
 		Blamed:      s.Blamed,
@@ -166,6 +172,7 @@ func (s storedInput) toInput(files map[string]File) (Input, error) {
 			if !listed {
 				return Input{}, fmt.Errorf("uses %q, which is not among its files", key)
 			}
+			file.Metadata = s.Sources[file.Name]
 			input.Files[group] = append(input.Files[group], file)
 		}
 	}
@@ -182,8 +189,9 @@ func (i Input) validate() error {
 		return errors.New("has no valid digest")
 	}
 
-	// The image that a cell builds on may already have everything that the cell asks for.
-	mayBeEmpty := i.Request.Installed != nil && len(i.Request.Groups) == 1
+	// The image that a cell builds on may already have everything that the cell asks for,
+	// and a local package may require nothing.
+	mayBeEmpty := i.Request.Installed != nil && len(i.Request.Groups) == 1 || len(i.Request.Local) > 0
 	if len(i.Files) == 0 && i.Unavailable == "" && !mayBeEmpty {
 		return errors.New("has no files")
 	}
@@ -221,6 +229,8 @@ func (d Document) Marshal() ([]byte, error) {
 				Request:     input.Request,
 				Choices:     input.Choices,
 				Files:       keys,
+				Sources:     input.sourceMetadata(),
+				HeldBack:    input.HeldBack,
 				Image:       input.Image,
 				Unavailable: input.Unavailable,
 				Blamed:      input.Blamed,
@@ -242,6 +252,16 @@ func (d Document) Marshal() ([]byte, error) {
 	return text.Bytes(), err
 }
 
+func (i Input) sourceMetadata() map[string]*sdist.Metadata {
+	sources := map[string]*sdist.Metadata{}
+	for _, file := range i.All() {
+		if file.Metadata != nil {
+			sources[file.Name] = file.Metadata
+		}
+	}
+	return sources
+}
+
 // A fileTable collects the files of a lock by key.
 type fileTable map[string]File
 
@@ -258,10 +278,10 @@ func (t fileTable) addGroups(groups map[string][]File) (map[string][]string, err
 				return nil, errkind.Rejected("the index gives %s another sha256 than the lock does; "+
 					"find out which is right, then run `stackbuild lock --update`", file.FileName)
 			}
-			// The framework's wheel is in two inputs, and may have its measurements in only one of them.
-			if earlier.Measured == nil {
-				t[key] = file
-			}
+			// A file may be in two inputs, and have what was read from it in only one of them.
+			file.Measured = cmp.Or(earlier.Measured, file.Measured)
+			file.Declares = cmp.Or(earlier.Declares, file.Declares)
+			t[key] = file
 		}
 	}
 	return keys, nil

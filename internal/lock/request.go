@@ -99,11 +99,11 @@ func PackageOf(spec string) string {
 }
 
 // RangeOf returns the versions that a specification allows.
-// ok is false if it has a condition that a range cannot express, such as a build string or a marker.
+// ok is false if it has a condition that a range cannot express, such as a build string, a marker or a URL.
 func RangeOf(kind Kind, spec string) (allowed version.Constraint, ok bool) {
 	if kind != Conda {
 		requirement, err := version.ParseRequirement(spec)
-		return requirement.Range, err == nil && requirement.Marker == ""
+		return requirement.Range, err == nil && requirement.Marker == "" && !IsURLSpec(spec)
 	}
 
 	text := strings.TrimPrefix(spec, PackageOf(spec))

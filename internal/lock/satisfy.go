@@ -2,7 +2,6 @@ package lock
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -73,14 +72,9 @@ func (i Input) satisfiesSpec(group, spec string) bool {
 
 // hasSameConditions reports whether two requests are equal in everything but their groups.
 func (r Request) hasSameConditions(other Request) bool {
-	return r.Kind == other.Kind &&
-		r.Python == other.Python &&
-		r.GLIBC == other.GLIBC &&
-		r.UserFile == other.UserFile &&
-		r.Subdirectory == other.Subdirectory &&
-		slices.Equal(r.Overrides, other.Overrides) &&
-		maps.Equal(r.Indexes, other.Indexes) &&
-		slices.Equal(r.Installed, other.Installed)
+	r.Groups = nil
+	other.Groups = nil
+	return r.Key() == other.Key()
 }
 
 // specsOf returns the specifications of the named group.
@@ -99,8 +93,11 @@ func asksForSame(specs []string, spec string) bool {
 	return slices.ContainsFunc(specs, func(other string) bool { return withoutVersions(other) == wanted })
 }
 
-// withoutVersions returns the name, extras and marker of a specification.
+// withoutVersions returns the name, extras and marker of a specification, and its URL if it has one.
 func withoutVersions(spec string) string {
+	if IsURLSpec(spec) {
+		return spec
+	}
 	name := PackageOf(spec)
 	extrasEnd := strings.IndexByte(spec, ']')
 	if strings.HasPrefix(spec[len(name):], "[") && extrasEnd > 0 {

@@ -50,7 +50,7 @@ func (i *Indexes) Check(ctx context.Context, file lock.File) (Standing, error) {
 		return conda.check(ctx, file)
 	}
 
-	pip, err := i.pipFor(file)
+	pip, err := i.Pip()
 	if err != nil {
 		return Standing{}, err
 	}
@@ -72,14 +72,30 @@ func (p *Pip) checkDirectURL(ctx context.Context, file lock.File) (Standing, err
 	return Standing{State: Available}, nil
 }
 
-// checkOnIndex checks the link that Download would follow.
+// checkOnIndex checks the links that Download would follow, until it finds one that works.
 func (p *Pip) checkOnIndex(ctx context.Context, file lock.File) (Standing, error) {
-	links, err := p.Links(ctx, file.Name)
-	link, found := findLink(links, file.FileName)
-	if !found {
-		return vanished("no index lists it"), err
+	links, lookupErr := p.linksTo(ctx, file)
+	if len(links) == 0 {
+		return vanished("no index lists it"), lookupErr
 	}
 
+	best, bestErr := p.checkLink(ctx, links[0], file)
+	for _, link := range links[1:] {
+		if best.State != Vanished {
+			break
+		}
+		if standing, err := p.checkLink(ctx, link, file); standing.State == Available || standing.State == Yanked {
+			return standing, err
+		}
+	}
+	if best.State == Replaced {
+		// An index that failed may have the file with the pinned bytes.
+		return best, lookupErr
+	}
+	return best, bestErr
+}
+
+func (p *Pip) checkLink(ctx context.Context, link Link, file lock.File) (Standing, error) {
 	served, err := p.client.serves(ctx, link.url, true)
 	switch {
 	case !served:

@@ -30,16 +30,27 @@ const (
 type transientError struct{ error }
 
 // A refusedError is a server's answer that it will not serve a request, such as 403 Forbidden.
-type refusedError struct{ error }
+type refusedError struct {
+	error
+	status int
+}
 
 func isRefused(err error) bool {
 	var refused refusedError
 	return errors.As(err, &refused)
 }
 
+// IsForbidden reports whether an error is an answer of 403 Forbidden, which may mean only that a package is absent.
+func IsForbidden(err error) bool {
+	refused, ok := errors.AsType[refusedError](err)
+	return ok && refused.status == http.StatusForbidden
+}
+
 // A client makes HTTP requests with retries, a stall timeout and credentials from .netrc.
 type client struct {
 	http *http.Client
+	// accept is the Accept header, or "".
+	accept string
 	// stallTimeout is how long a request may go without receiving anything.
 	stallTimeout time.Duration
 }
@@ -109,6 +120,9 @@ func (c *client) doOnce(ctx context.Context, method string, address *url.URL, re
 		return err
 	}
 	request.Header.Set("User-Agent", "stackbuild/"+buildinfo.Version)
+	if c.accept != "" {
+		request.Header.Set("Accept", c.accept)
+	}
 	if address.User == nil {
 		addNetrcCredentials(request)
 	}
@@ -142,8 +156,9 @@ func statusError(response *http.Response, address *url.URL) error {
 	case status == http.StatusTooManyRequests || status >= http.StatusInternalServerError:
 		return transientError{fmt.Errorf("it answered %s", response.Status)}
 	}
-	return refusedError{fmt.Errorf("%s answered %s; check the credentials for it in the index's URL or in ~/.netrc",
-		address.Host, response.Status)}
+	err := fmt.Errorf("%s answered %s; check the credentials for it in the index's URL or in ~/.netrc",
+		address.Host, response.Status)
+	return refusedError{error: err, status: status}
 }
 
 // addNetrcCredentials authenticates a request if .netrc names its host. The file's default entry is never sent.

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
+
+	"stackbuild/internal/base/once"
 )
 
 // Channel is the only conda channel that stackbuild uses.
@@ -20,7 +23,7 @@ type Conda struct {
 	mirrors []*url.URL
 	client  *client
 	// listings caches the repodata of each subdir by its URL.
-	listings onceMap[listing]
+	listings once.Map[listing]
 }
 
 // loadConda reads the conda settings. If they do not say where the channel is, it asks a client for the default.
@@ -54,7 +57,11 @@ func loadConda(ctx context.Context, toolsDir string) (*Conda, error) {
 
 // ID returns a short hash of the channel's mirrors.
 func (c *Conda) ID() string {
-	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(joinURLs(c.mirrors, " "))))
+	var addresses []string
+	for _, mirror := range c.mirrors {
+		addresses = append(addresses, mirror.String())
+	}
+	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(strings.Join(addresses, " "))))
 }
 
 // Ping checks that the channel answers.

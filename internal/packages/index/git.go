@@ -1,27 +1,91 @@
 package index
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
-	"stackbuild/internal/base/process"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/packages/hostfiles"
 )
 
-// gitPrefix starts an address of the form git+REPOSITORY@COMMIT.
-const gitPrefix = "git+"
+// GitPrefix starts an address of the form git+REPOSITORY@COMMIT.
+const GitPrefix = "git+"
+
+var (
+	fullCommitPattern  = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
+	shortCommitPattern = regexp.MustCompile(`^[0-9a-fA-F]{4,39}$`)
+)
+
+// ResolveCommit returns the commit that a branch, a tag or a short commit names, or that of the default branch if
+// revision is "". If the repository has no such revision, the error is ErrNotFound.
+func (i *Indexes) ResolveCommit(ctx context.Context, repository, revision string) (string, error) {
+	if fullCommitPattern.MatchString(revision) {
+		return strings.ToLower(revision), nil
+	}
+	remote, err := newGitRemote(repository)
+	if err != nil {
+		return "", err
+	}
+
+	// These are in git's own order of precedence. An annotated tag has its commit under the name that ends in ^{}.
+	name := cmp.Or(revision, "HEAD")
+	candidates := []string{name + "^{}", name, "refs/tags/" + name + "^{}", "refs/tags/" + name, "refs/heads/" + name}
+	references, err := remote.references(ctx, candidates...)
+	if err != nil {
+		return "", err
+	}
+	for _, candidate := range candidates {
+		if commit := references[candidate]; commit != "" {
+			return commit, nil
+		}
+	}
+	if !shortCommitPattern.MatchString(revision) {
+		return "", ErrNotFound
+	}
+	return expandCommit(ctx, remote, revision, i.scratch)
+}
+
+// expandCommit fetches a repository's history, since a server cannot be asked about a short commit.
+func expandCommit(ctx context.Context, remote gitRemote, short, scratch string) (string, error) {
+	dir, err := os.MkdirTemp(scratch, "git")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+
+	if _, err := remote.run(ctx, "clone", "--quiet", "--bare", "--filter=tree:0", "--", remote.url, dir); err != nil {
+		return "", err
+	}
+	commit, err := remote.run(ctx, "--git-dir", dir, "rev-parse", "--verify", "--quiet", short+"^{commit}")
+	if err != nil {
+		return "", cmp.Or(ctx.Err(), ErrNotFound)
+	}
+	return strings.TrimSpace(commit), nil
+}
 
 // archiveCommit passes a commit and its submodules to read as one tar archive.
 // The archive's bytes depend only on the files, so it can be pinned by its hash like any other download.
 func archiveCommit(ctx context.Context, address, scratch string, read func(io.Reader) error) error {
 	at := strings.LastIndexByte(address, '@')
-	repository := address[len(gitPrefix):at]
 	commit := address[at+1:]
+	if at < 0 || !fullCommitPattern.MatchString(commit) {
+		return errors.New("its git address does not end with a commit of 40 digits")
+	}
+	remote, err := newGitRemote(address[len(GitPrefix):at])
+	if err != nil {
+		return err
+	}
+	// A fetch cannot be given a time limit, so this is what notices a host that does not answer.
+	if _, err := remote.references(ctx, "HEAD"); err != nil {
+		return err
+	}
 
 	dir, err := os.MkdirTemp(scratch, "git")
 	if err != nil {
@@ -30,7 +94,7 @@ func archiveCommit(ctx context.Context, address, scratch string, read func(io.Re
 	defer os.RemoveAll(dir)
 
 	checkout := filepath.Join(dir, "source")
-	err = checkOut(ctx, repository, commit, checkout)
+	err = checkOut(ctx, remote, commit, checkout)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -51,30 +115,25 @@ func archiveCommit(ctx context.Context, address, scratch string, read func(io.Re
 }
 
 // checkOut creates dir with the files of a commit and its submodules.
-func checkOut(ctx context.Context, repository, commit, dir string) error {
-	if err := runGit(ctx, "init", "--quiet", dir); err != nil {
+func checkOut(ctx context.Context, remote gitRemote, commit, dir string) error {
+	git := func(args ...string) error {
+		_, err := remote.run(ctx, args...)
 		return err
 	}
-	if err := runGit(ctx, "-C", dir, "remote", "add", "--", "origin", repository); err != nil {
+	if err := git("init", "--quiet", dir); err != nil {
 		return err
 	}
-	if err := runGit(ctx, "-C", dir, "fetch", "--quiet", "--depth=1", "origin", commit); err != nil {
+	if err := git("-C", dir, "remote", "add", "--", "origin", remote.url); err != nil {
+		return err
+	}
+	if err := git("-C", dir, "fetch", "--quiet", "--depth=1", "origin", commit); err != nil {
 		// Some servers refuse to send a single commit, so fetch all branches and tags.
-		if err := runGit(ctx, "-C", dir, "fetch", "--quiet", "--tags", "origin"); err != nil {
+		if err := git("-C", dir, "fetch", "--quiet", "--tags", "origin"); err != nil {
 			return err
 		}
 	}
-	if err := runGit(ctx, "-C", dir, "checkout", "--quiet", commit); err != nil {
+	if err := git("-C", dir, "checkout", "--quiet", commit); err != nil {
 		return err
 	}
-	return runGit(ctx, "-C", dir, "submodule", "update", "--quiet", "--init", "--recursive")
-}
-
-// runGit runs git without prompts and hooks, and without the user's settings that would change the files.
-func runGit(ctx context.Context, args ...string) error {
-	// The names without a value are unset, since they would point git at another repository.
-	variables := []string{"GIT_TERMINAL_PROMPT=0", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"}
-	settings := []string{"-c", "core.autocrlf=false", "-c", "core.symlinks=true", "-c", "core.hooksPath=" + os.DevNull}
-	_, err := process.Output(ctx, variables, "git", append(settings, args...)...)
-	return err
+	return git("-C", dir, "submodule", "update", "--quiet", "--init", "--recursive")
 }

@@ -5,25 +5,22 @@
 //
 //	pip.go, conda.go, condasettings.go  read the clients' settings
 //	condadefault.go, python.go          ask for the default channel, and run Python
-//	simple.go, releases.go, repodata.go read what an index lists
-//	client.go, transport.go, git.go     fetch
+//	locations.go                        decides where to look for a package
+//	simple.go, simplejson.go            read what a Python index lists
+//	releases.go, repodata.go            list releases, and read what a conda channel lists
+//	download.go                         finds and fetches a pinned file
+//	client.go, transport.go             speak HTTP
+//	git.go, gitrun.go                   fetch commits
 //	check.go                            tells whether a pinned file is still available
 //
 // It does not verify or keep what it fetches. Package store, which builds on it, does both.
 package index
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 
-	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/statedir"
 )
 
@@ -52,62 +49,3 @@ func (i *Indexes) Pip() (*Pip, error) { return i.pip() }
 
 // Conda returns the conda channel.
 func (i *Indexes) Conda() (*Conda, error) { return i.conda() }
-
-// Download passes a file's content to read. After a transient error it calls read again, from the start of the file.
-func (i *Indexes) Download(ctx context.Context, file lock.File, read func(io.Reader) error) error {
-	readBody := func(response *http.Response) error { return read(response.Body) }
-
-	if file.Kind == lock.Conda {
-		conda, err := i.Conda()
-		if err != nil {
-			return err
-		}
-		return conda.tryMirrors(ctx, http.MethodGet, file.Subdir+"/"+file.FileName, readBody)
-	}
-	if strings.HasPrefix(file.Address, gitPrefix) {
-		return archiveCommit(ctx, file.Address, i.scratch, read)
-	}
-
-	pip, err := i.pipFor(file)
-	if err != nil {
-		return err
-	}
-	address, err := pip.locate(ctx, file)
-	if err != nil {
-		return err
-	}
-	return pip.client.do(ctx, http.MethodGet, address, readBody)
-}
-
-// pipFor returns the Pip that fetches a file. If an index block supplies the file, it looks only at that index.
-func (i *Indexes) pipFor(file lock.File) (*Pip, error) {
-	pip, err := i.Pip()
-	if err != nil {
-		return nil, err
-	}
-	if file.From == "" || file.HasDirectURL() {
-		return pip, nil
-	}
-	return pip.Only(file.Address)
-}
-
-// locate returns the URL from which to download a file.
-func (p *Pip) locate(ctx context.Context, file lock.File) (*url.URL, error) {
-	if file.HasDirectURL() {
-		return directURL(file)
-	}
-	links, err := p.Links(ctx, file.Name)
-	// An index that is down matters only if no other index has the file.
-	if link, found := findLink(links, file.FileName); found {
-		return link.url, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return nil, fmt.Errorf("%w on %s", ErrNotFound, cmp.Or(file.From, "pip's index"))
-}
-
-// directURL returns the URL that the stack file gives for a file that is on no index.
-func directURL(file lock.File) (*url.URL, error) {
-	return parseURL("the url of "+file.From, file.Address)
-}

@@ -11,6 +11,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+
+	"stackbuild/internal/base/once"
 )
 
 // Pip finds wheels and source archives where the machine's pip would look for them.
@@ -18,13 +21,15 @@ type Pip struct {
 	// Python is the interpreter that pip runs in.
 	Python string
 
-	// indexes are pip's index-url and extra-index-url, in that order.
-	indexes    []*url.URL
-	findLinks  []*url.URL
-	connection connectionSettings
-	client     *client
-	// pages caches the links of each page by its URL. Copies that Only makes share it.
-	pages *onceMap[[]Link]
+	// locations are pip's find-links, extra-index-url and index-url, in that order.
+	locations    []Location
+	builtInIndex func() (string, error)
+	connection   connectionSettings
+	client       *client
+	// pages caches the links of each page by its URL.
+	pages once.Map[[]Link]
+	// serving holds the URL of each location that has served a page.
+	serving sync.Map
 }
 
 // loadPip asks pip for its settings.
@@ -39,11 +44,8 @@ func loadPip(ctx context.Context) (*Pip, error) {
 	}
 	options := parsePipConfig(string(config))
 
-	indexes, err := pipIndexes(ctx, python, options)
-	if err != nil {
-		return nil, err
-	}
-	findLinks, err := parseLocations(options["find-links"])
+	builtInIndex := sync.OnceValues(func() (string, error) { return pipDefaultIndex(ctx, python) })
+	locations, err := pipLocations(options, builtInIndex)
 	if err != nil {
 		return nil, err
 	}
@@ -58,12 +60,11 @@ func loadPip(ctx context.Context) (*Pip, error) {
 		return nil, err
 	}
 	return &Pip{
-		Python:     python,
-		indexes:    indexes,
-		findLinks:  findLinks,
-		connection: connection,
-		client:     client,
-		pages:      &onceMap[[]Link]{},
+		Python:       python,
+		locations:    locations,
+		builtInIndex: builtInIndex,
+		connection:   connection,
+		client:       client,
 	}, nil
 }
 
@@ -85,20 +86,23 @@ func parsePipConfig(config string) map[string]string {
 	return options
 }
 
-// pipIndexes returns the main index and any extra ones, or none if pip is set to use no index.
-func pipIndexes(ctx context.Context, python string, options map[string]string) ([]*url.URL, error) {
-	if slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(options["no-index"])) {
-		return nil, nil
+// pipLocations returns the locations in pip's settings. They include no index if pip is set to use none.
+func pipLocations(options map[string]string, builtInIndex func() (string, error)) ([]Location, error) {
+	findLinks, err := parseLocations(options["find-links"], true)
+	noIndex := slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(options["no-index"]))
+	if err != nil || noIndex {
+		return findLinks, err
 	}
+
 	mainIndex := options["index-url"]
 	if mainIndex == "" {
-		var err error
-		mainIndex, err = pipDefaultIndex(ctx, python)
+		mainIndex, err = builtInIndex()
 		if err != nil {
 			return nil, err
 		}
 	}
-	return parseLocations(mainIndex + " " + options["extra-index-url"])
+	indexes, err := parseLocations(options["extra-index-url"]+" "+mainIndex, false)
+	return append(findLinks, indexes...), err
 }
 
 // defaultIndexPattern matches pip's help once its whitespace is removed.
@@ -106,7 +110,9 @@ var defaultIndexPattern = regexp.MustCompile(`--index-url<url>.*?\(default:?(htt
 
 // pipDefaultIndex reads pip's built-in index from its help, since `pip config` does not show defaults.
 func pipDefaultIndex(ctx context.Context, python string) (string, error) {
-	help, err := runPip(ctx, nil, python, "download", "--help")
+	// The help would show a configured index as the default.
+	unconfigured := []string{"PIP_", "PIP_CONFIG_FILE=" + os.DevNull}
+	help, err := runPip(ctx, unconfigured, python, "download", "--help")
 	if err != nil {
 		return "", fmt.Errorf("ask pip for its default index: %w", err)
 	}
@@ -120,8 +126,8 @@ func pipDefaultIndex(ctx context.Context, python string) (string, error) {
 }
 
 // parseLocations parses a list of URLs and local paths. Like pip, it skips a path that does not exist.
-func parseLocations(list string) ([]*url.URL, error) {
-	var locations []*url.URL
+func parseLocations(list string, flat bool) ([]Location, error) {
+	var locations []Location
 	for _, location := range strings.Fields(list) {
 		address, err := parseURL("an index in pip's settings", location)
 		if err != nil {
@@ -134,37 +140,16 @@ func parseLocations(list string) ([]*url.URL, error) {
 			}
 			address = &url.URL{Scheme: "file", Path: path}
 		}
-		locations = append(locations, address)
+		locations = append(locations, Location{URL: address.String(), Flat: flat})
 	}
 	return locations, nil
 }
 
-// Only returns a Pip that looks at one index, and reaches it with the same certificates and proxies.
-func (p *Pip) Only(index string) (*Pip, error) {
-	address, err := parseURL("the url of an index block", index)
-	if err != nil {
-		return nil, err
-	}
-	only := *p
-	only.indexes = []*url.URL{address}
-	only.findLinks = nil
-	return &only, nil
-}
-
-// ForUV returns the flags and environment variables that give uv the same settings, since it does not read pip's.
-// URLs go in variables because they may hold passwords, and other users can see a process's flags.
-func (p *Pip) ForUV(scratch string) (flags, variables []string) {
-	flags = []string{"--no-config", "--system-certs", "--index-strategy", "unsafe-best-match", "--python", p.Python}
-
-	indexes := p.indexes
-	if len(indexes) == 0 {
-		// Give uv an index with no packages, because --no-index would turn off the stack's index blocks as well.
-		indexes = []*url.URL{{Scheme: "file", Path: scratch}}
-	}
+// UVVariables returns the environment variables that make uv connect as pip does, since it does not read pip's
+// settings.
+func (p *Pip) UVVariables() []string {
+	variables := []string{"UV_SYSTEM_CERTS=1"}
 	for _, variable := range []struct{ name, value string }{
-		{name: "UV_DEFAULT_INDEX", value: indexes[0].String()},
-		{name: "UV_INDEX", value: joinURLs(indexes[1:], " ")},
-		{name: "UV_FIND_LINKS", value: joinURLs(p.findLinks, ",")},
 		{name: "UV_INSECURE_HOST", value: strings.Join(p.connection.insecureHosts, " ")},
 		{name: "SSL_CERT_FILE", value: p.connection.caBundle},
 		{name: "SSL_CLIENT_CERT", value: p.connection.clientCert},
@@ -175,13 +160,5 @@ func (p *Pip) ForUV(scratch string) (flags, variables []string) {
 			variables = append(variables, variable.name+"="+variable.value)
 		}
 	}
-	return flags, variables
-}
-
-func joinURLs(addresses []*url.URL, separator string) string {
-	texts := make([]string, len(addresses))
-	for i, address := range addresses {
-		texts[i] = address.String()
-	}
-	return strings.Join(texts, separator)
+	return variables
 }

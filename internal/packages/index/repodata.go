@@ -17,7 +17,7 @@ type listing map[string]string
 
 // listing returns what a subdir's repodata lists, or nil if the mirror has no repodata.
 func (c *Conda) listing(ctx context.Context, subdir *url.URL) (listing, error) {
-	return c.listings.get(subdir.String(), func() (listing, error) { return c.fetchListing(ctx, subdir) })
+	return c.listings.Get(subdir.String(), func() (listing, error) { return c.fetchListing(ctx, subdir) })
 }
 
 // fetchListing prefers the compressed repodata, which not every mirror has.

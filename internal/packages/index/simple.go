@@ -2,13 +2,13 @@ package index
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"path"
-	"slices"
+	"regexp"
 	"strings"
+	"time"
 
 	"golang.org/x/net/html"
 
@@ -16,6 +16,8 @@ import (
 )
 
 const maxPageSize = 256 << 20
+
+var sourceSuffix = regexp.MustCompile(`\.(zip|tgz|tbz|txz|tar(\.(gz|bz2|xz|zst))?)$`)
 
 // A Link is a file that a Python index offers.
 type Link struct {
@@ -26,8 +28,23 @@ type Link struct {
 	Yanked bool
 	// YankReason is the publisher's reason for yanking the file, if one was given.
 	YankReason string
+	// Size and Uploaded are zero if the index does not give them.
+	Size     int64
+	Uploaded time.Time
+	Location Location
 
 	url *url.URL
+}
+
+// IsAt reports whether the link leads to an address, whatever credentials either has.
+func (l Link) IsAt(address string) bool {
+	other, err := url.Parse(address)
+	return err == nil && l.url != nil && l.url.Host == other.Host && l.url.Path == other.Path
+}
+
+// IsSource reports whether the file is a source archive.
+func (l Link) IsSource() bool {
+	return sourceSuffix.MatchString(l.FileName)
 }
 
 // Version returns the version in the file's name, or "" if it is not a wheel or source archive of the given package.
@@ -42,7 +59,8 @@ func (l Link) Version(pkg string) string {
 // splitFileName returns the package and the version in the name of a wheel or a source archive.
 // For any other file both are empty.
 func splitFileName(fileName string) (name, release string) {
-	stem, isSdist := strings.CutSuffix(fileName, ".tar.gz")
+	stem := sourceSuffix.ReplaceAllString(fileName, "")
+	isSdist := stem != fileName
 	parts := strings.Split(stem, "-")
 	switch {
 	case isSdist && len(parts) >= 2:
@@ -55,61 +73,47 @@ func splitFileName(fileName string) (name, release string) {
 	return "", ""
 }
 
-// findLink returns the first link to a file.
-func findLink(links []Link, fileName string) (Link, bool) {
-	for _, link := range links {
-		if link.FileName == fileName {
-			return link, true
-		}
-	}
-	return Link{}, false
-}
-
-// Links lists the files of a package on all of pip's indexes.
-// If an index fails, it returns that error together with the links from the others.
-func (p *Pip) Links(ctx context.Context, pkg string) ([]Link, error) {
-	pages := slices.Clone(p.findLinks)
-	for _, index := range p.indexes {
-		pages = append(pages, index.JoinPath(pkg+"/"))
-	}
-
-	var links []Link
-	var lastErr error
-	for _, page := range pages {
-		onPage, err := p.pages.get(page.String(), func() ([]Link, error) { return p.fetchPage(ctx, page) })
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			lastErr = err
-		}
-		for _, link := range onPage {
-			if link.Version(pkg) != "" {
-				links = append(links, link)
-			}
-		}
-	}
-	return links, lastErr
-}
-
-// fetchPage returns the links on a PEP 503 page, or the files in a local directory.
+// fetchPage returns the links on a page of HTML or JSON, or the files in a local directory.
 func (p *Pip) fetchPage(ctx context.Context, page *url.URL) ([]Link, error) {
 	if page.Scheme == "file" && !strings.HasSuffix(page.Path, ".html") {
 		page = page.JoinPath("/")
 	}
 
+	pageClient := *p.client
+	pageClient.accept = jsonPageType + ", text/html;q=0.1, */*;q=0.01"
+
 	var links []Link
-	err := p.client.do(ctx, http.MethodGet, page, func(response *http.Response) error {
-		document, err := html.Parse(io.LimitReader(response.Body, maxPageSize))
-		if err != nil {
-			return err
-		}
-		// Relative links start from where any redirects led.
-		base := page
-		if response.Request != nil {
-			base = response.Request.URL
-		}
-		links = linksIn(document, page, base)
-		return nil
+	err := pageClient.do(ctx, http.MethodGet, page, func(response *http.Response) error {
+		var err error
+		links, err = readPage(response, page)
+		return err
 	})
 	return links, err
+}
+
+func readPage(response *http.Response, page *url.URL) ([]Link, error) {
+	// Relative links start from where any redirects led.
+	base := page
+	if response.Request != nil {
+		base = response.Request.URL
+	}
+
+	body := io.LimitReader(response.Body, maxPageSize)
+	if strings.HasPrefix(response.Header.Get("Content-Type"), jsonPageType) {
+		return linksInJSON(body, page, base)
+	}
+	document, err := html.Parse(body)
+	if err != nil {
+		return nil, err
+	}
+	return linksIn(document, page, base), nil
+}
+
+// resolveLink returns the address of a link on a page. It refuses one by which a remote page would make stackbuild
+// read a local file.
+func resolveLink(href string, page, base *url.URL) (*url.URL, bool) {
+	address, err := base.Parse(href)
+	return address, err == nil && (address.Scheme != "file" || page.Scheme == "file")
 }
 
 // linksIn returns the links of a page. It resolves them against base, until a <base> element gives another URL.
@@ -120,12 +124,8 @@ func linksIn(document *html.Node, page, base *url.URL) []Link {
 		if !found {
 			continue
 		}
-		address, err := base.Parse(href)
-		if err != nil {
-			continue
-		}
-		// A remote page must not make stackbuild read a local file.
-		if address.Scheme == "file" && page.Scheme != "file" {
+		address, ok := resolveLink(href, page, base)
+		if !ok {
 			continue
 		}
 
@@ -135,6 +135,8 @@ func linksIn(document *html.Node, page, base *url.URL) []Link {
 		case "a":
 			link := newLink(address, page)
 			link.YankReason, link.Yanked = attribute(node, "data-yanked")
+			uploaded, _ := attribute(node, "data-upload-time")
+			link.Uploaded = parseUploadTime(uploaded)
 			links = append(links, link)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/base/atomicfile"
+	"stackbuild/internal/base/once"
 	"stackbuild/internal/base/process"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/index"
@@ -22,14 +23,18 @@ import (
 type backend interface {
 	// tempDir creates a directory, which the caller removes.
 	tempDir() (string, error)
-	// runUV runs uv on the project in dir, with the machine's indexes, and returns its standard output.
-	runUV(ctx context.Context, dir string, args []string) ([]byte, error)
+	// runUV returns the standard output of uv.
+	runUV(ctx context.Context, args []string) ([]byte, error)
 	// runMicromamba returns micromamba's JSON output, even if it fails.
 	runMicromamba(ctx context.Context, job condaJob) ([]byte, error)
 	// reachConda returns an error if no conda mirror responds.
 	reachConda(ctx context.Context) error
-	// links lists a package's files on one index, or on all of pip's if indexURL is "".
-	links(ctx context.Context, indexURL, pkg string) ([]index.Link, error)
+	// locations returns where to look for a package, given the index blocks that apply to it.
+	locations(blocks []index.Block) ([]index.Location, error)
+	// links lists a package's files.
+	links(ctx context.Context, locations []index.Location, pkg string) ([]index.Link, error)
+	// resolveCommit returns the commit that a revision of a git repository names.
+	resolveCommit(ctx context.Context, repository, revision string) (string, error)
 	// download returns the path of a file's content.
 	download(ctx context.Context, file lock.File) (string, error)
 	// complete returns a file with its hash and size, and downloads it if that is the only way to know them.
@@ -41,35 +46,32 @@ type hostBackend struct {
 	home      statedir.Dir
 	indexes   *index.Indexes
 	downloads *store.Store
+	// uv holds uv's path. Finding it checks its files, which takes longer than some of its runs.
+	uv *once.Map[string]
 }
 
 func newHostBackend(downloads *store.Store) hostBackend {
-	return hostBackend{home: downloads.Home, indexes: downloads.Indexes, downloads: downloads}
+	return hostBackend{home: downloads.Home, indexes: downloads.Indexes, downloads: downloads, uv: &once.Map[string]{}}
 }
 
 func (h hostBackend) tempDir() (string, error) {
 	return os.MkdirTemp(h.home.Scratch(), "solve")
 }
 
-func (h hostBackend) runUV(ctx context.Context, dir string, args []string) ([]byte, error) {
+func (h hostBackend) runUV(ctx context.Context, args []string) ([]byte, error) {
 	pip, err := h.indexes.Pip()
 	if err != nil {
 		return nil, err
 	}
-	uv, err := h.downloads.Tool(ctx, store.UV)
+	uv, err := h.uv.Get("", func() (string, error) { return h.downloads.Tool(ctx, store.UV) })
 	if err != nil {
 		return nil, err
 	}
 
-	indexFlags, indexEnv := pip.ForUV(dir)
-	args = slices.Concat(args, []string{"--cache-dir", h.home.Path("uv")}, indexFlags)
+	common := []string{"--quiet", "--color", "never", "--no-python-downloads", "--cache-dir", h.home.Path("uv")}
 	// An entry with no value removes the user's variables that start with it.
-	env := append([]string{"UV_", "UV_NO_WRAP=1", "UV_HTTP_TIMEOUT=180"}, indexEnv...)
-	output, err := process.Output(ctx, env, uv, args...)
-	if err != nil {
-		return nil, fmt.Errorf("resolve wheels: %w", err)
-	}
-	return output, nil
+	env := append([]string{"UV_", "UV_NO_WRAP=1", "UV_HTTP_TIMEOUT=180"}, pip.UVVariables()...)
+	return process.Output(ctx, env, uv, slices.Concat(args, common)...)
 }
 
 // runMicromamba runs one job at a time for each mirror, since they share that mirror's cache.
@@ -149,19 +151,24 @@ func (h hostBackend) reachConda(ctx context.Context) error {
 	return conda.Ping(ctx)
 }
 
-func (h hostBackend) links(ctx context.Context, indexURL, pkg string) ([]index.Link, error) {
+func (h hostBackend) locations(blocks []index.Block) ([]index.Location, error) {
 	pip, err := h.indexes.Pip()
 	if err != nil {
 		return nil, err
 	}
-	if indexURL != "" {
-		pip, err = pip.Only(indexURL)
-		if err != nil {
-			return nil, err
-		}
-	}
+	return pip.Locations(blocks...)
+}
 
-	links, err := pip.Links(ctx, pkg)
+func (h hostBackend) resolveCommit(ctx context.Context, repository, revision string) (string, error) {
+	return h.indexes.ResolveCommit(ctx, repository, revision)
+}
+
+func (h hostBackend) links(ctx context.Context, locations []index.Location, pkg string) ([]index.Link, error) {
+	pip, err := h.indexes.Pip()
+	if err != nil {
+		return nil, err
+	}
+	links, err := pip.LinksAt(ctx, locations, pkg)
 	if err != nil {
 		return links, fmt.Errorf("look up %s: %w", pkg, err)
 	}

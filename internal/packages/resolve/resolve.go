@@ -1,22 +1,34 @@
-// Package resolve turns a lock's requests into pinned files. micromamba solves for conda packages (conda.go) and uv
-// for wheels (wheels.go, uv.go); source archives need no solver (sdist.go).
+// Package resolve turns a lock's requests into pinned files. micromamba solves for conda packages (conda.go), and uv
+// for wheels and the sources that stand in for them. A request for source archives alone needs no solver (sdist.go).
+//
+// uv is unable to run any package's code (interpreter.go), and fetches nothing but what indexes offer:
+//
+//	wheels.go                          the loop that runs uv until nothing is left to tell it
+//	uv.go, project.go                  one run: its flags, its files and its errors
+//	pylock.go, graph.go, choose.go     read its solution, and pick one file for each package
+//	search.go, indexes.go              which indexes count, and up to which date
+//	sources.go, holdback.go            tell it what sources require, and decide between a source and an older wheel
+//	placeholder.go                     describe the packages that are on no index
+//	urlspecs.go, direct.go, origin.go  fetch requirements on URLs, paths and git repositories
 //
 // This is the only package that reads the solvers' messages. It reports a request that cannot be satisfied as an
 // [UnavailableError]. Everything that needs the network or another program is behind one interface (backend.go).
 package resolve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"stackbuild/internal/abi/sdist"
+	"stackbuild/internal/base/once"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
-	"stackbuild/internal/packages/index"
 	"stackbuild/internal/packages/store"
 )
 
@@ -34,10 +46,10 @@ type Options struct {
 	Addresses map[string]string
 	// Hashes holds, for some packages, the SHA-256 hashes that the user allows their files to have.
 	Hashes map[string][]string
-	// AsOf, unless it is zero, hides the files that were published after it.
+	// AsOf, unless it is zero, hides the Python packages that were published after it. micromamba cannot do that.
 	AsOf time.Time
 	// ReadSource returns the metadata of a source archive or a git commit, whose hash is known.
-	// If it is nil, only wheels are considered.
+	// It is called from several goroutines, and with no Name for a bare URL. If it is nil, only wheels are considered.
 	ReadSource func(ctx context.Context, source lock.File, python string) (sdist.Metadata, error)
 	// Compiling says what to do about a release that has Linux wheels, of which none fits the request.
 	Compiling CompilePolicy
@@ -56,16 +68,17 @@ const (
 	NewestWheelOnly
 )
 
-// ExportUVLock has uv convert the part of a project's uv.lock that some extras and groups need to a pylock.toml.
-// It changes no file, and runs none of the project's code.
-func ExportUVLock(ctx context.Context, downloads *store.Store, dir string, extras, groups []string) ([]byte, error) {
-	return nil, errors.ErrUnsupported
-}
-
-// A Resolver resolves the requests of one cell against the machine's indexes.
+// A Resolver resolves the requests of one cell. Its methods may be called concurrently.
 type Resolver struct {
 	backend backend
 	options Options
+
+	// These save fetching or reading anything twice.
+	commits   once.Map[string]
+	completed once.Map[lock.File]
+	sources   once.Map[sdist.Metadata]
+	// read holds an sdist.Metadata for each readRelease.
+	read sync.Map
 }
 
 // New returns a resolver that fetches its solvers and any files that it needs through downloads.
@@ -81,17 +94,21 @@ func (r *Resolver) Resolve(
 	ctx context.Context, request lock.Request, previous []lock.File, update func(lock.File) bool,
 ) (lock.Input, error) {
 	kept := slices.DeleteFunc(slices.Clone(previous), update)
-	var updated []lock.File
-	if len(kept) > 0 && len(kept) < len(previous) {
+	// What came from a URL has no other release to move to, so it stays until it is updated.
+	required := slices.DeleteFunc(slices.Clone(kept), func(file lock.File) bool { return file.URL == "" })
+	preferred := slices.DeleteFunc(slices.Clone(kept), func(file lock.File) bool { return file.URL != "" })
+
+	if len(preferred) > 0 && len(kept) < len(previous) {
 		// If it were merely unpinned, a package would be held back by the pins of its dependencies.
 		// So its newest release is found with no pins at all, and is then required.
-		unpinned, err := r.resolveWithPins(ctx, request, nil, nil)
+		unpinned, err := r.resolveWithPins(ctx, request, required, nil)
 		if err != nil {
 			return lock.Input{}, err
 		}
-		updated = slices.DeleteFunc(unpinned.All(), func(file lock.File) bool { return !update(file) })
+		updated := slices.DeleteFunc(unpinned.All(), func(file lock.File) bool { return !update(file) })
+		required = append(required, updated...)
 	}
-	return r.resolveWithPins(ctx, request, updated, kept)
+	return r.resolveWithPins(ctx, request, required, preferred)
 }
 
 // resolveWithPins keeps all the required pins, and gives up preferred ones until the request can be satisfied.
@@ -99,11 +116,16 @@ func (r *Resolver) resolveWithPins(
 	ctx context.Context, request lock.Request, required, preferred []lock.File,
 ) (lock.Input, error) {
 	for {
-		groups, err := r.solve(ctx, request, slices.Concat(required, preferred))
+		input, err := r.solve(ctx, request, slices.Concat(required, preferred))
 		if err == nil {
-			return lock.Input{Request: request, Files: groups}, r.completeFiles(ctx, groups)
+			input.Request = request
+			return input, r.completeFiles(ctx, input.Files)
 		}
 
+		// A pin may be why a release has no wheel, or no file with an allowed hash.
+		if _, isUnavailable := errors.AsType[*UnavailableError](err); isUnavailable && len(preferred) > 0 {
+			err = conflictError(err.Error())
+		}
 		conflict, isConflict := errors.AsType[conflictError](err)
 		if !isConflict {
 			return lock.Input{}, err
@@ -115,17 +137,21 @@ func (r *Resolver) resolveWithPins(
 	}
 }
 
-// solve returns the files of each of a request's groups, or a conflictError.
-func (r *Resolver) solve(ctx context.Context, request lock.Request, pins []lock.File) (map[string][]lock.File, error) {
+// solve returns an input with the files of each of a request's groups, or a conflictError.
+func (r *Resolver) solve(ctx context.Context, request lock.Request, pins []lock.File) (lock.Input, error) {
+	var input lock.Input
+	var err error
 	switch request.Kind {
 	case lock.Conda:
-		return r.solveConda(ctx, request, pins)
+		input.Files, err = r.solveConda(ctx, request, pins)
 	case lock.Wheel:
-		return r.solveWheels(ctx, request, pins)
+		input, err = r.solveWheels(ctx, request, pins)
 	case lock.Sdist:
-		return r.findSdists(ctx, request, pins)
+		input.Files, err = r.findSdists(ctx, request, pins)
+	default:
+		err = fmt.Errorf("a request of the kind %q is not for packages", request.Kind)
 	}
-	return nil, fmt.Errorf("a request of the kind %q is not for packages", request.Kind)
+	return input, err
 }
 
 // dropConflictingPins removes the pins that a conflict names, or all of them if it names none.
@@ -139,33 +165,21 @@ func dropConflictingPins(pins []lock.File, conflict conflictError) []lock.File {
 
 // completeFiles sorts each group, adds any hash or size that the index did not give, and validates the files.
 func (r *Resolver) completeFiles(ctx context.Context, groups map[string][]lock.File) error {
-	for _, files := range groups {
-		slices.SortFunc(files, func(a, b lock.File) int { return strings.Compare(a.FileName, b.FileName) })
-		for i, file := range files {
-			completed, err := r.backend.complete(ctx, file)
+	for group, files := range groups {
+		slices.SortFunc(files, func(a, b lock.File) int {
+			return cmp.Or(strings.Compare(a.FileName, b.FileName), strings.Compare(a.Name, b.Name))
+		})
+		completed, err := mapParallel(files, parallelLookups, func(file lock.File) (lock.File, error) {
+			file, err := r.backend.complete(ctx, file)
 			if err != nil {
-				return err
+				return file, err
 			}
-			if err := completed.Validate(); err != nil {
-				return err
-			}
-			files[i] = completed
+			return file, file.Validate()
+		})
+		if err != nil {
+			return err
 		}
+		groups[group] = completed
 	}
 	return nil
-}
-
-// Links lists a package's files, from the index block that the request names for it or else from pip's indexes.
-// If one of pip's indexes fails, it returns the links of the others together with the error.
-func (r *Resolver) Links(ctx context.Context, request lock.Request, pkg string) ([]index.Link, error) {
-	return r.backend.links(ctx, r.options.IndexURLs[request.Indexes[pkg]], pkg)
-}
-
-// withIndexBlock records in a file which index block it comes from, if the request names one for its package.
-func (r *Resolver) withIndexBlock(file lock.File, request lock.Request) lock.File {
-	if block := request.Indexes[file.Name]; block != "" {
-		file.From = lock.FromIndex + block
-		file.Address = r.options.IndexURLs[block]
-	}
-	return file
 }

@@ -42,7 +42,8 @@ func (f *fakeBackend) tempDir() (string, error) {
 	return f.t.TempDir(), nil
 }
 
-func (f *fakeBackend) runUV(_ context.Context, dir string, _ []string) ([]byte, error) {
+func (f *fakeBackend) runUV(_ context.Context, args []string) ([]byte, error) {
+	dir := args[slices.Index(args, "--directory")+1]
 	project, projectErr := os.ReadFile(filepath.Join(dir, projectFile))
 	constraints, constraintsErr := os.ReadFile(filepath.Join(dir, constraintsFile))
 	var parsed struct {
@@ -68,7 +69,15 @@ func (f *fakeBackend) reachConda(context.Context) error {
 	return f.condaErr
 }
 
-func (f *fakeBackend) links(_ context.Context, _, pkg string) ([]index.Link, error) {
+func (f *fakeBackend) locations([]index.Block) ([]index.Location, error) {
+	return []index.Location{{URL: "https://index.example"}}, nil
+}
+
+func (f *fakeBackend) resolveCommit(context.Context, string, string) (string, error) {
+	return "", index.ErrNotFound
+}
+
+func (f *fakeBackend) links(_ context.Context, _ []index.Location, pkg string) ([]index.Link, error) {
 	var links []index.Link
 	for _, entry := range f.files[pkg] {
 		name, yanked := strings.CutSuffix(entry, " yanked")
@@ -187,18 +196,22 @@ wheels = [
   { url = "https://index.example/a-1%2Bcpu-cp310-cp310-linux_x86_64.whl?x=y", size = 2, hashes = { sha256 = "f" } },
   { path = "wheels/a-1+cpu-cp38-abi3-linux_x86_64.whl", size = 3 },
 ]`
-	resolver := Resolver{options: Options{IndexURLs: map[string]string{"mine": "https://index.example"}}}
-	got, err := resolver.readPylock([]byte(output), lock.Request{Indexes: map[string]string{"a": "mine"}})
+	backend := &fakeBackend{t: t, uv: func(uvRun) (string, error) { return output, nil }}
+	resolver := Resolver{backend: backend, options: Options{IndexURLs: map[string]string{"mine": "https://index.example"}}}
+	request := newRequest(lock.Wheel, "g a")
+	request.Indexes = map[string]string{"a": "mine"}
+	input, err := resolver.Resolve(t.Context(), request, nil, nil)
 	want := []lock.File{{
 		FileName: "a-1+cpu-cp310-cp310-linux_x86_64.whl", Kind: lock.Wheel, Name: "a", Version: "1+cpu",
-		Size: 2, SHA256: "f", From: "index.mine", Address: "https://index.example",
+		Size: 2, SHA256: strings.Repeat("a", 64), From: "index.mine", Address: "https://index.example",
 	}}
-	if err != nil || !slices.Equal(got, want) {
-		t.Errorf("got %+v, %v", got, err)
+	if err != nil || !slices.Equal(input.All(), want) {
+		t.Errorf("got %+v, %v", input.All(), err)
 	}
 
-	_, err = resolver.readPylock([]byte("[[packages]]\nname = 'a'\nversion = '1'"), lock.Request{})
-	expectOtherError(t, err, "no wheel for a 1")
+	backend.uv = func(uvRun) (string, error) { return "[[packages]]\nname = 'a'\nversion = '1'", nil }
+	_, err = backend.resolve(request, "")
+	expectOtherError(t, err, "no file for a 1")
 }
 
 func TestInstalledPackagesAndTheUsersWheelAreNotTakenFromAnIndex(t *testing.T) {
@@ -276,13 +289,14 @@ func TestUVFailures(t *testing.T) {
 
 	_, err := backend.resolve(newRequest(lock.Wheel, "framework a", "packages b"), "")
 	expectUnavailable(t, err, UnavailableError{
-		Reason:  "no wheels for Python 3.10: Because the stack needs a and b the index it fails.",
-		Package: "b",
+		Reason:   "no wheels for Python 3.10: Because the stack needs a and b the index it fails.",
+		Package:  "b",
+		Involved: []string{"b", "a"},
 	})
 
 	_, err = backend.resolve(newRequest(lock.Wheel, "framework a==9", "packages b"), "")
 	reason := "the index has no Linux wheel of a==9." + version.Constraint("==9").SuggestAmong([]string{"1.0"})
-	expectUnavailable(t, err, UnavailableError{Reason: reason, Package: "a", NoSuchVersion: true})
+	expectUnavailable(t, err, UnavailableError{Reason: reason, Package: "a", NoSuchVersion: true, Involved: []string{"a"}})
 
 	resolver := Resolver{backend: backend}
 	if newest, err := resolver.NewestThatFits(t.Context(), newRequest(lock.Wheel, "g a"), "a"); newest != "" || err != nil {
@@ -343,14 +357,18 @@ func TestMicromambaFailures(t *testing.T) {
 	}}
 
 	_, err := backend.resolve(newRequest(lock.Conda, "mpi openmpi", "conda fftw"), "")
-	expectUnavailable(t, err, UnavailableError{Reason: "conda-forge: openmpi conflicts with fftw", Package: "fftw"})
+	expectUnavailable(t, err, UnavailableError{
+		Reason: "conda-forge: openmpi conflicts with fftw", Package: "fftw", Involved: []string{"fftw", "openmpi"},
+	})
 	if unavailable, _ := errors.AsType[*UnavailableError](err); !unavailable.Involves("openmpi") {
 		t.Error("the MPI is not involved")
 	}
 
 	_, err = backend.resolve(newRequest(lock.Conda, "mpi openmpi>=9"), "")
 	reason := "conda-forge has no openmpi>=9." + version.Constraint(">=9").SuggestAmong([]string{"4.1"})
-	expectUnavailable(t, err, UnavailableError{Reason: reason, Package: "openmpi", NoSuchVersion: true})
+	expectUnavailable(t, err, UnavailableError{
+		Reason: reason, Package: "openmpi", NoSuchVersion: true, Involved: []string{"openmpi"},
+	})
 
 	backend.condaErr = errors.New("no mirror responds")
 	_, err = backend.resolve(newRequest(lock.Conda, "mpi openmpi"), "")

@@ -63,16 +63,18 @@ func (r *Resolver) findSdist(
 		Kind:     lock.Sdist,
 		Name:     wanted.Name,
 		Version:  chosen,
+		Size:     link.Size,
 		SHA256:   link.SHA256,
 	}
-	return r.withIndexBlock(file, request), nil
+	return r.withIndexBlock(file, request, link.Location.Block), nil
 }
 
 // archivesByVersion returns the source archives among links. As in pip, only an exact version selects a yanked one.
 func archivesByVersion(links []index.Link, wanted version.Requirement) map[string]index.Link {
 	allowsYanked := wanted.Range.Exact() != ""
 	archives := map[string]index.Link{}
-	for _, link := range links {
+	// The first index that has a version is the preferred one.
+	for _, link := range slices.Backward(links) {
 		if strings.HasSuffix(link.FileName, ".tar.gz") && (allowsYanked || !link.Yanked) {
 			archives[link.Version(wanted.Name)] = link
 		}

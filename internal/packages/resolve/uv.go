@@ -4,105 +4,147 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/base/process"
+	"stackbuild/internal/base/redact"
+	"stackbuild/internal/base/set"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 )
 
-// projectName is the name of the project that uv is given, by which its messages refer to the requirements.
-const projectName = "the-stack"
-
-// The files of that project.
-const (
-	projectFile     = "pyproject.toml"
-	constraintsFile = "constraints.in"
-	overridesFile   = "overrides.in"
-)
+// allPackages stands for every package in a list of those that must, or must not, be wheels.
+const allPackages = ":all:"
 
 // A uvJob resolves some or all of a request's specifications.
 type uvJob struct {
-	request lock.Request
-	specs   []string
+	specs []string
 	// withoutDependencies leaves out what the specified packages require.
 	withoutDependencies bool
 	// pins fix the version of a package only if it is needed.
 	pins []lock.File
+	// constraints add to the request's.
+	constraints []string
+	// onlyWheels names the packages whose sources do not count.
+	onlyWheels []string
+	// ignored names packages whose requirements are dropped wherever they appear.
+	ignored []string
+	// anyIndex takes the best release of all the indexes, whatever the request's policy.
+	anyIndex bool
+	offline  bool
 }
 
-// solveWithUV returns the wheels that a job resolves to, or a conflictError.
-//
-// uv takes only direct requirements from an index of their own. So if a package that an index block names
-// turns out to be an indirect one, it is made direct and uv runs again.
-func (r *Resolver) solveWithUV(ctx context.Context, job uvJob) ([]lock.File, error) {
-	for {
-		files, err := r.runUV(ctx, job)
-		conflict, isConflict := errors.AsType[conflictError](err)
-		if err != nil && !isConflict {
-			return nil, err
-		}
+// A buildNeededError says that uv stopped because only building a source would tell it what that requires.
+type buildNeededError struct {
+	release
+	message string
+}
 
-		var indirect []string
-		for _, pkg := range slices.Sorted(maps.Keys(job.request.Indexes)) {
-			isNeeded := conflict.names(pkg) || versionOf(files, pkg) != ""
-			if isNeeded && !hasSpecFor(job.specs, pkg) {
-				indirect = append(indirect, pkg)
-			}
-		}
-		if len(indirect) == 0 {
-			return files, err
-		}
-		job.specs = slices.Concat(job.specs, indirect)
+func (e buildNeededError) Error() string {
+	return "resolve wheels: " + e.message
+}
+
+// compile runs uv once, and returns its solution, a conflictError or a buildNeededError.
+func (s *wheelSolver) compile(ctx context.Context, job uvJob) (solution, error) {
+	output, err := s.runUV(ctx, job, "--format", "pylock.toml")
+	if err != nil {
+		return nil, err
 	}
+	return readPylock(output, s.cutoff)
 }
 
-// runUV runs `uv pip compile` once.
-func (r *Resolver) runUV(ctx context.Context, job uvJob) ([]lock.File, error) {
-	dir, err := r.backend.tempDir()
+// fromCache runs a job that needs nothing but what uv has already fetched, which takes milliseconds offline.
+// If that fails, as it does when an index forbids caching, it runs the job with the network.
+func fromCache[T any](ctx context.Context, job uvJob, run func(context.Context, uvJob) (T, error)) (T, error) {
+	job.offline = true
+	if result, err := run(ctx, job); err == nil {
+		return result, nil
+	}
+	job.offline = false
+	return run(ctx, job)
+}
+
+// runUV runs `uv pip compile`, and returns its output.
+func (s *wheelSolver) runUV(ctx context.Context, job uvJob, outputFlags ...string) ([]byte, error) {
+	s.runs++
+	if s.runs > maxRuns {
+		return nil, fmt.Errorf("resolve wheels: there is no answer after %d runs of uv; narrow the ranges", maxRuns)
+	}
+	dir, err := s.backend.tempDir()
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	if err := r.writeProject(ctx, dir, job); err != nil {
+	if err := s.writeProject(ctx, dir, job); err != nil {
+		return nil, err
+	}
+	release := newestPatch(s.request.Python, s.options.Pythons)
+	python, err := writeInertPython(dir, release)
+	if err != nil {
 		return nil, err
 	}
 
 	args := []string{
-		"pip", "compile", "--directory", dir, projectFile,
-		"--constraints", constraintsFile, "--overrides", overridesFile,
-		"--quiet", "--color", "never", "--format", "pylock.toml", "--no-python-downloads",
-		// Building a source package would run its setup.py on the host.
-		"--only-binary", ":all:",
-		"--python-version", newestPatch(job.request.Python, r.options.Pythons),
-		"--python-platform", manylinux(job.request.ImageGLIBC()),
+		"pip", "compile", "--directory", dir, projectFile, "--config-file", dir + "/" + settingsFile,
+		"--constraints", constraintsFile, "--overrides", overridesFile, "--excludes", excludesFile, "--no-header",
+		// With isolation, uv would download a source's build requirements before it found that it cannot build.
+		"--python", python, "--no-build-isolation",
+		"--python-version", release, "--python-platform", manylinux(s.request.ImageGLIBC()),
 	}
-	if job.withoutDependencies {
-		args = append(args, "--no-deps")
-	}
-	output, err := r.backend.runUV(ctx, dir, args)
+	output, err := s.backend.runUV(ctx, slices.Concat(args, s.policyFlags(job), outputFlags))
 	if err != nil {
-		return nil, classifyUVError(err, job.request.Python)
+		return nil, s.classifyUVError(err)
 	}
-	return r.readPylock(output, job.request)
+	return output, nil
 }
 
-// classifyUVError returns a conflictError if uv failed because there is no solution, and otherwise err itself.
-func classifyUVError(err error, python string) error {
+// policyFlags returns the flags that say which files uv may choose.
+func (s *wheelSolver) policyFlags(job uvJob) []string {
+	var flags []string
+	if !s.request.Policy.FirstIndex || job.anyIndex {
+		flags = append(flags, "--index-strategy=unsafe-best-match")
+	}
+	if s.request.Policy.Prereleases {
+		flags = append(flags, "--prerelease=allow")
+	}
+	if job.withoutDependencies {
+		flags = append(flags, "--no-deps")
+	}
+	if job.offline {
+		flags = append(flags, "--offline")
+	}
+
+	for _, pkg := range set.Sorted(job.onlyWheels) {
+		if !slices.Contains(s.noBinary, pkg) {
+			flags = append(flags, "--only-binary="+pkg)
+		}
+	}
+	for _, pkg := range s.noBinary {
+		if !s.isPlaceholder(pkg) {
+			flags = append(flags, "--no-binary="+pkg)
+		}
+	}
+	return flags
+}
+
+var failedBuildPattern = regexp.MustCompile("Failed to (?:download and )?build `([\\w.-]+)==([^`]+)`")
+
+// classifyUVError returns a conflictError if uv found no solution, and a buildNeededError if it tried to build.
+func (s *wheelSolver) classifyUVError(err error) error {
 	failure, exited := errors.AsType[*process.Failure](err)
 	if !exited {
 		return err
 	}
+	if match := failedBuildPattern.FindStringSubmatch(failure.Stderr); match != nil {
+		return buildNeededError{release: release{name: match[1], version: match[2]}, message: uvMessage(failure)}
+	}
 	_, reason, found := strings.Cut(failure.Stderr, "No solution found when resolving dependencies")
 	if !found {
-		return err
+		return errors.New("resolve wheels: " + uvMessage(failure))
 	}
 
 	// The hints are about uv's own flags, which the user cannot pass.
@@ -110,7 +152,33 @@ func classifyUVError(err error, python string) error {
 	reason = strings.TrimLeft(reason, ": \n")
 	reason = strings.TrimPrefix(reason, "cause: ")
 	reason = strings.ReplaceAll(reason, projectName, "the stack")
-	return newConflictError("no wheels for Python " + python + ": " + reason)
+	reason = s.hidePlaceholders(shortenLists(reason))
+	if s.allowsSources() {
+		return newConflictError("no solution for Python " + s.request.Python + ": " + reason)
+	}
+	return newConflictError("no wheels for Python " + s.request.Python + ": " + reason)
+}
+
+// uvMessage makes one line of uv's error and its causes.
+func uvMessage(failure *process.Failure) string {
+	message, _, _ := strings.Cut(failure.Stderr, "\nhint:")
+	message = strings.Join(strings.Fields(message), " ")
+	message = strings.ReplaceAll(strings.TrimPrefix(message, "error: "), " cause:", ":")
+	return redact.URLs(message)
+}
+
+// rangeListPattern matches a list in uv's explanation, which has one range of versions on each line.
+var rangeListPattern = regexp.MustCompile(`(?:\n +[\w.\[\]-]+[<>=!~]\S*)+\n`)
+
+// shortenLists puts commas in the lists of uv's explanation, and leaves out the middle of a long one.
+func shortenLists(explanation string) string {
+	return rangeListPattern.ReplaceAllStringFunc(explanation, func(list string) string {
+		ranges := strings.Fields(list)
+		if len(ranges) > 3 {
+			ranges = []string{ranges[0], "...", ranges[len(ranges)-1]}
+		}
+		return " " + strings.Join(ranges, ", ") + ";\n"
+	})
 }
 
 // newestPatch returns the highest patch number that the image's Python could have.
@@ -139,78 +207,4 @@ func manylinux(glibc string) string {
 		glibc = "2.28"
 	}
 	return platform.Default.Arch + "-manylinux_" + strings.ReplaceAll(glibc, ".", "_")
-}
-
-// writeProject writes the files that describe a job to uv.
-func (r *Resolver) writeProject(ctx context.Context, dir string, job uvJob) error {
-	dependencies := job.specs
-	if job.request.UserFile != "" {
-		requirement, err := r.linkFrameworkWheel(ctx, dir)
-		if err != nil {
-			return err
-		}
-		dependencies = append(slices.Clone(dependencies), requirement)
-	}
-	project, err := r.marshalProject(job.request, dependencies)
-	if err != nil {
-		return err
-	}
-
-	constraints, err := writePlaceholderWheels(dir, job.request.Installed, r.options.Extras)
-	if err != nil {
-		return err
-	}
-	for _, pin := range job.pins {
-		if !isInstalled(job.request, pin.Name) {
-			constraints = append(constraints, pin.Name+"=="+pin.Version)
-		}
-	}
-
-	files := map[string]string{
-		projectFile:     string(project),
-		constraintsFile: strings.Join(constraints, "\n"),
-		overridesFile:   strings.Join(job.request.Overrides, "\n"),
-	}
-	for name, text := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// linkFrameworkWheel links the user's wheel into dir and returns a requirement for it.
-// The link is needed because uv reads a wheel's version and tags from its file name.
-func (r *Resolver) linkFrameworkWheel(ctx context.Context, dir string) (string, error) {
-	wheel := r.options.FrameworkWheel
-	download, err := r.backend.download(ctx, wheel)
-	if err != nil {
-		return "", err
-	}
-	link := filepath.Join(dir, wheel.FileName)
-	if err := os.Symlink(download, link); err != nil {
-		return "", err
-	}
-	return fileRequirement(wheel.Name, link), nil
-}
-
-// marshalProject returns a pyproject.toml that takes each package of an index block from that index alone.
-func (r *Resolver) marshalProject(request lock.Request, dependencies []string) ([]byte, error) {
-	type table = map[string]any
-
-	indexes := []table{}
-	for _, block := range slices.Compact(slices.Sorted(maps.Values(request.Indexes))) {
-		indexes = append(indexes, table{"name": block, "url": r.options.IndexURLs[block], "explicit": true})
-	}
-	sources := table{}
-	for pkg, block := range request.Indexes {
-		if !isInstalled(request, pkg) && !r.isFrameworkWheel(request, pkg) {
-			sources[pkg] = table{"index": block}
-		}
-	}
-
-	return toml.Marshal(table{
-		"project": table{"name": projectName, "version": "0", "dependencies": dependencies},
-		"tool":    table{"uv": table{"sources": sources, "index": indexes}},
-	})
 }

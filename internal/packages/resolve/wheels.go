@@ -4,165 +4,328 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
-	"path"
+	"maps"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/pelletier/go-toml/v2"
-
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/index"
 )
 
-// pylock is the part of uv's output, a PEP 751 lock, that we read.
-type pylock struct {
-	Packages []struct {
-		Name    string
-		Version string
-		// Wheels lists every wheel of the release that fits the Python and the platform.
-		Wheels []pylockWheel
-	}
+// The groups of a request for wheels that have rules of their own.
+const (
+	frameworkGroup = "framework"
+	packagesGroup  = "packages"
+)
+
+// maxRuns bounds the runs of uv for one request. Each run teaches it something, so only a defect gets this far.
+const maxRuns = 1000
+
+// A wheelSolver resolves one request for wheels. uv can neither build a source nor fetch a URL, so the solver runs it
+// repeatedly, and each time tells it what the last run showed to be missing.
+type wheelSolver struct {
+	*Resolver
+	request lock.Request
+	// pins fix the version, the commit or the hash of a package only if it is needed.
+	pins   []lock.File
+	cutoff time.Time
+	// compiling replaces the resolver's policy.
+	compiling CompilePolicy
+	// movesDependents lets a package go back to an older release so that one that it requires can have a wheel.
+	movesDependents bool
+
+	searched []index.Location
+	// assigned holds the one location of each package that is not searched for.
+	assigned map[string]index.Location
+	// dated is an index that is known to give upload times, if there is one.
+	dated index.Location
+	// tooNew holds constraints against the releases after the cutoff on the other indexes.
+	tooNew []string
+
+	// direct holds the packages that have been fetched from a URL, by name.
+	direct map[string]directPackage
+	// fetched gives the package of each requirement on a URL that has turned out to apply, by its flag.
+	fetched map[string]string
+	// pending holds the other requirements on a URL, by their flags.
+	pending map[string]pendingURL
+
+	// told holds what uv is told that sources require. It is a guess until the source has been read.
+	told map[release]sdist.Metadata
+	// hasLookedAhead is set once guessDirectSources has run.
+	hasLookedAhead bool
+	// noBinary names the packages whose wheels the user does not want.
+	noBinary []string
+	runs     int
 }
 
-type pylockWheel struct {
-	Name   string
-	URL    string
-	Path   string
-	Size   int64
-	Hashes struct{ SHA256 string }
+// A release is one version of a package.
+type release struct {
+	name, version string
 }
 
-// fileName returns the wheel's name, which PEP 751 allows to be left out if its path or URL ends with it.
-func (w pylockWheel) fileName() string {
-	if name := cmp.Or(w.Name, w.Path); name != "" {
-		return path.Base(name)
-	}
-	location, err := url.Parse(w.URL)
+func (r *Resolver) newWheelSolver(ctx context.Context, request lock.Request, pins []lock.File) (*wheelSolver, error) {
+	cutoff, err := r.cutoff(request)
 	if err != nil {
-		return ""
+		return nil, err
 	}
-	return path.Base(location.Path)
+	s := &wheelSolver{
+		Resolver:  r,
+		request:   withLocalSpecs(request),
+		pins:      pins,
+		cutoff:    cutoff,
+		compiling: r.options.Compiling,
+		assigned:  map[string]index.Location{},
+		direct:    map[string]directPackage{},
+		fetched:   map[string]string{},
+		pending:   map[string]pendingURL{},
+		told:      map[release]sdist.Metadata{},
+	}
+	if s.allowsSources() {
+		s.recallSources()
+		s.noBinary = slices.DeleteFunc(slices.Clone(request.Policy.NoBinary), func(pkg string) bool {
+			return pkg == allPackages || s.isPlaceholder(pkg)
+		})
+	}
+	if err := s.fetchUnconditionalURLs(ctx); err != nil {
+		return nil, err
+	}
+	return s, s.findIndexes(ctx)
+}
+
+// withLocalSpecs returns a request whose last group also asks for each local package that no group names.
+func withLocalSpecs(request lock.Request) lock.Request {
+	request.Groups = slices.Clone(request.Groups)
+	if len(request.Groups) == 0 {
+		request.Groups = []lock.Group{{Name: packagesGroup}}
+	}
+	last := &request.Groups[len(request.Groups)-1]
+	for _, local := range request.Local {
+		if !request.Names(local.Name) {
+			last.Specs = append(slices.Clip(last.Specs), local.Name)
+		}
+	}
+	return request
 }
 
 // NewestThatFits returns the version of one package that a request for wheels would resolve to,
-// or "" if the request cannot be satisfied. It downloads no wheel.
+// or "" if the request cannot be satisfied. It downloads no wheel from an index.
 func (r *Resolver) NewestThatFits(ctx context.Context, request lock.Request, pkg string) (string, error) {
-	files, err := r.solveWithUV(ctx, uvJob{request: request, specs: request.Specs()})
-	if _, isConflict := errors.AsType[conflictError](err); isConflict {
-		return "", nil
+	solver, err := r.newWheelSolver(ctx, request, nil)
+	if err != nil {
+		return "", ignoreUnavailable(err)
 	}
-	return versionOf(files, pkg), err
+	// If nothing may be compiled, an older release of the package may be the one whose requirements have wheels.
+	if solver.compiling != CompileIfNeeded {
+		solver.compiling = OlderWheelOnly
+		solver.movesDependents = true
+	}
+	input, err := solver.solve(ctx)
+	file, _ := input.Find(pkg)
+	return file.Version, ignoreUnavailable(err)
 }
 
-// versionOf returns the version of a package among files, or "" if it is not there.
-func versionOf(files []lock.File, pkg string) string {
-	for _, file := range files {
-		if file.Name == pkg {
-			return file.Version
+func ignoreUnavailable(err error) error {
+	if _, isUnavailable := errors.AsType[*UnavailableError](err); isUnavailable || isConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// solveWheels resolves all of a request's groups together, and puts each file in the first group that needs it.
+func (r *Resolver) solveWheels(ctx context.Context, request lock.Request, pins []lock.File) (lock.Input, error) {
+	solver, err := r.newWheelSolver(ctx, request, pins)
+	if err != nil {
+		return lock.Input{}, err
+	}
+	input, err := solver.solve(ctx)
+	if err != nil {
+		return lock.Input{}, err
+	}
+	input.Files, err = solver.groupFiles(ctx, input.Files[solver.lastGroup().Name])
+	return input, err
+}
+
+// solve returns an input that has every file in the last group, or a conflictError.
+func (s *wheelSolver) solve(ctx context.Context) (lock.Input, error) {
+	job := s.newJob()
+	for {
+		solved, err := s.settle(ctx, job)
+		if err != nil {
+			return lock.Input{}, err
+		}
+		job = s.withAssigned(job, solved)
+
+		changed, err := s.refuseWheels(ctx, job, solved)
+		if err == nil && !changed {
+			// What these sources require can decide whether any other has to be compiled.
+			changed, err = s.readCertainSources(ctx, solved)
+		}
+		if err != nil {
+			return lock.Input{}, err
+		}
+		if changed {
+			continue
+		}
+
+		solved, heldBack, err := s.preferWheels(ctx, job, solved)
+		if err != nil {
+			return lock.Input{}, err
+		}
+		files, changed, err := s.readSolution(ctx, solved)
+		if err != nil {
+			return lock.Input{}, err
+		}
+		if !changed {
+			return s.newInput(solved, files, heldBack), nil
 		}
 	}
-	return ""
 }
 
-// solveWheels resolves all of a request's groups together, and puts each wheel in the first group that needs it.
-func (r *Resolver) solveWheels(
-	ctx context.Context, request lock.Request, pins []lock.File,
-) (map[string][]lock.File, error) {
-	specs := request.Specs()
-	// This notices an unreachable index in seconds, and says so more clearly than uv does.
-	links, err := r.Links(ctx, request, lock.PackageOf(specs[0]))
-	if err != nil && len(links) == 0 {
-		return nil, err
+// newJob returns the job for the whole request.
+func (s *wheelSolver) newJob() uvJob {
+	job := uvJob{
+		specs:               s.request.Specs(),
+		withoutDependencies: s.lastGroup().Alone,
+		pins:                s.pins,
+		onlyWheels:          slices.Clone(s.request.Policy.OnlyBinary),
+	}
+	if !s.allowsSources() {
+		job.onlyWheels = []string{allPackages}
+		return job
 	}
 
-	earlier := request.Groups[:len(request.Groups)-1]
-	last := request.Groups[len(request.Groups)-1]
-	all, err := r.solveWithUV(ctx, uvJob{request: request, specs: specs, withoutDependencies: last.Alone, pins: pins})
-	if err != nil {
-		return nil, err
+	for _, group := range s.request.Groups {
+		if group.Alone {
+			job.onlyWheels = append(job.onlyWheels, s.packagesOf(group.Specs)...)
+		}
 	}
+	// A pinned wheel that no longer fits gives way to another release, and is not compiled.
+	for _, pin := range s.pins {
+		mayNeedSource := len(s.options.Hashes[pin.Name]) > 0 || slices.Contains(s.request.Policy.NoBinary, allPackages)
+		if pin.Kind == lock.Wheel && !mayNeedSource {
+			job.onlyWheels = append(job.onlyWheels, pin.Name)
+		}
+	}
+	return job
+}
 
-	// uv does not say which package needs which, so each earlier group is resolved again within the solution.
-	groupOf := map[lock.File]string{}
-	for _, group := range earlier {
-		job := uvJob{request: request, specs: group.Specs, withoutDependencies: group.Alone, pins: all}
-		needed, err := r.solveWithUV(ctx, job)
+// withAssigned returns a job that asks directly for the assigned packages of a solution, to save finding them again.
+func (s *wheelSolver) withAssigned(job uvJob, solved solution) uvJob {
+	s.makeAssignedDirect(&job, solved.has)
+	return job
+}
+
+func (s *wheelSolver) newInput(solved solution, files []lock.File, heldBack map[string]string) lock.Input {
+	input := lock.Input{Files: map[string][]lock.File{s.lastGroup().Name: files}, HeldBack: map[string]string{}}
+	for _, pin := range s.pins {
+		if pin.HeldBackFrom != "" && solved.find(pin.Name).Version == pin.Version {
+			input.HeldBack[pin.Name] = pin.HeldBackFrom
+		}
+	}
+	maps.Copy(input.HeldBack, heldBack)
+	input.HeldBack = input.HeldBackFor(s.request)
+
+	for _, pkg := range solved {
+		if !s.cutoff.IsZero() && !s.isPlaceholder(pkg.Name) && pkg.isUndated() {
+			input.Undated = append(input.Undated, pkg.Name)
+		}
+	}
+	return input
+}
+
+// settle runs uv until it has a solution in which nothing is left to fetch, or else a conflictError.
+// It reads no source from an index, so what those require may still be a guess.
+func (s *wheelSolver) settle(ctx context.Context, job uvJob) (solution, error) {
+	for {
+		solved, err := s.compile(ctx, job)
+		if err != nil {
+			if retry, err := s.recoverFrom(ctx, &job, err); !retry {
+				return nil, err
+			}
+			continue
+		}
+
+		changed, err := s.fetchFlaggedURLs(ctx, solved)
+		if err == nil && !changed {
+			changed = s.makeAssignedDirect(&job, solved.has)
+		}
+		if err == nil && !changed {
+			changed, err = s.excludeTooNew(ctx, solved)
+		}
+		if err != nil || !changed {
+			return solved, err
+		}
+	}
+}
+
+// recoverFrom reports whether another run may get past a failure of uv. If not, it returns the error to give.
+func (s *wheelSolver) recoverFrom(ctx context.Context, job *uvJob, failure error) (bool, error) {
+	if needed, needsBuild := errors.AsType[buildNeededError](failure); needsBuild {
+		err := s.guessSource(ctx, needed)
+		return err == nil, err
+	}
+	conflict, isConflict := errors.AsType[conflictError](failure)
+	if !isConflict {
+		return false, failure
+	}
+	if s.makeAssignedDirect(job, conflict.names) {
+		return true, nil
+	}
+	fetched, err := s.fetchURLsNamedBy(ctx, *job, conflict)
+	return fetched, cmp.Or(err, failure)
+}
+
+// groupFiles puts each file of a solution in the first group that needs it.
+//
+// uv's list of what requires what does not say through which extra. By that list, a user's fsspec[http] would put
+// aiohttp in the framework's layer. So each earlier group is resolved within the solution, from uv's cache.
+func (s *wheelSolver) groupFiles(ctx context.Context, files []lock.File) (map[string][]lock.File, error) {
+	groupOf := map[string]string{}
+	for _, group := range s.earlierGroups() {
+		job := s.newJob()
+		job.specs = group.Specs
+		job.withoutDependencies = group.Alone
+		job.pins = files
+		needed, err := fromCache(ctx, job, s.settle)
 		if err != nil {
 			return nil, err
 		}
-		for _, file := range needed {
-			groupOf[file] = cmp.Or(groupOf[file], group.Name)
+		for _, pkg := range needed {
+			groupOf[pkg.Name] = cmp.Or(groupOf[pkg.Name], group.Name)
 		}
 	}
 
 	groups := map[string][]lock.File{}
-	for _, file := range all {
-		name := cmp.Or(groupOf[file], last.Name)
+	for _, file := range files {
+		name := cmp.Or(groupOf[file.Name], s.lastGroup().Name)
 		groups[name] = append(groups[name], file)
 	}
 	return groups, nil
 }
 
+func (s *wheelSolver) lastGroup() lock.Group {
+	return s.request.Groups[len(s.request.Groups)-1]
+}
+
+func (s *wheelSolver) earlierGroups() []lock.Group {
+	return s.request.Groups[:len(s.request.Groups)-1]
+}
+
+func (s *wheelSolver) allowsSources() bool {
+	return s.takesSources(s.request)
+}
+
+// takesSources reports whether a request for wheels may resolve to sources too.
+func (r *Resolver) takesSources(request lock.Request) bool {
+	if r.options.ReadSource == nil || len(request.Groups) == 0 {
+		return false
+	}
+	last := request.Groups[len(request.Groups)-1]
+	return !last.Alone && last.Name != frameworkGroup
+}
+
 // isFrameworkWheel reports whether a request takes a package from the user's wheel block and not from an index.
 func (r *Resolver) isFrameworkWheel(request lock.Request, pkg string) bool {
 	return request.UserFile != "" && pkg == r.options.FrameworkWheel.Name
-}
-
-// readPylock returns one wheel for each package in uv's output that the image does not have yet.
-func (r *Resolver) readPylock(text []byte, request lock.Request) ([]lock.File, error) {
-	var solution pylock
-	if err := toml.Unmarshal(text, &solution); err != nil {
-		return nil, fmt.Errorf("read uv's output: %w", err)
-	}
-
-	var files []lock.File
-	for _, pkg := range solution.Packages {
-		if isInstalled(request, pkg.Name) {
-			continue
-		}
-		if r.isFrameworkWheel(request, pkg.Name) {
-			files = append(files, r.options.FrameworkWheel)
-			continue
-		}
-		if len(pkg.Wheels) == 0 {
-			return nil, fmt.Errorf("uv chose no wheel for %s %s", pkg.Name, pkg.Version)
-		}
-
-		wheel := mostSpecificWheel(pkg.Wheels)
-		file := lock.File{
-			FileName: wheel.fileName(),
-			Kind:     lock.Wheel,
-			Name:     pkg.Name,
-			Version:  pkg.Version,
-			Size:     wheel.Size,
-			SHA256:   wheel.Hashes.SHA256,
-		}
-		files = append(files, r.withIndexBlock(file, request))
-	}
-	return files, nil
-}
-
-// mostSpecificWheel picks among wheels that all fit. The file name breaks a tie, so that the result is repeatable.
-func mostSpecificWheel(wheels []pylockWheel) pylockWheel {
-	return slices.MaxFunc(wheels, func(a, b pylockWheel) int {
-		return cmp.Or(
-			cmp.Compare(specificity(a.fileName()), specificity(b.fileName())),
-			strings.Compare(a.fileName(), b.fileName()),
-		)
-	})
-}
-
-// specificity ranks wheels as pip does. From the highest: one for this very Python, one for the stable ABI,
-// one for the platform, and a pure one.
-func specificity(fileName string) int {
-	switch {
-	case strings.HasSuffix(fileName, "-any.whl"):
-		return 0
-	case strings.Contains(fileName, "-none-"):
-		return 1
-	case strings.Contains(fileName, "-abi3-"):
-		return 2
-	}
-	return 3
 }

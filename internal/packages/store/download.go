@@ -41,7 +41,10 @@ func (s *Store) download(ctx context.Context, file lock.File) (lock.File, error)
 		saved, err = s.save(file, body, s.meter)
 		return err
 	})
-	if errors.Is(err, index.ErrNotFound) {
+	switch {
+	case errors.Is(err, index.ErrNotFound) && file.URL != "":
+		err = fmt.Errorf("%w; correct the requirement on %s", err, file.URL)
+	case errors.Is(err, index.ErrNotFound):
 		err = fmt.Errorf("%w; use a mirror that has it, or run `stackbuild lock --update`", err)
 	}
 	if err != nil {
@@ -75,6 +78,7 @@ func (s *Store) save(file lock.File, content io.Reader, meter Meter) (lock.File,
 		return file, layer.ErrTooLarge
 	}
 	if file.SHA256 != "" && hash != file.SHA256 {
+		meter.Received(-size)
 		return file, hashMismatchError(file, hash)
 	}
 
@@ -88,6 +92,10 @@ func (s *Store) save(file lock.File, content io.Reader, meter Meter) (lock.File,
 
 // hashMismatchError blames the stack file if that gave the file's URL and hash, and otherwise the mirror or the lock.
 func hashMismatchError(file lock.File, actual string) error {
+	if file.URL != "" {
+		return errkind.Usage("its sha256 is %s, but %s is expected; if %s was meant to change, "+
+			"correct any sha256 in the requirement and run `stackbuild lock --update`", actual, file.SHA256, file.URL)
+	}
 	if file.HasDirectURL() {
 		return errkind.Usage("its sha256 is %s, and the block %s says %s; find out which is right",
 			actual, file.From, file.SHA256)

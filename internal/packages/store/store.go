@@ -77,13 +77,19 @@ func (s *Store) Put(sha256 string, content io.Reader) error {
 	return nil
 }
 
-// Complete returns the file with its hash and size filled in. If the index did not give both, it downloads the file.
+// Complete returns the file with its hash and size filled in. It downloads the file only if it must.
 func (s *Store) Complete(ctx context.Context, file lock.File) (lock.File, error) {
 	if file.SHA256 == "" {
 		return s.download(ctx, file)
 	}
 	if file.Size != 0 {
 		return file, nil
+	}
+	if _, err := os.Stat(s.pathOf(file.SHA256)); err != nil && !s.offline {
+		file.Size = s.Indexes.Size(ctx, file)
+		if file.Size != 0 {
+			return file, nil
+		}
 	}
 
 	path, err := s.Get(ctx, file)

@@ -14,6 +14,7 @@ import (
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/index"
+	"stackbuild/internal/packages/resolve"
 	"stackbuild/internal/stack"
 )
 
@@ -53,7 +54,7 @@ func (p *Planner) CheckPins(ctx context.Context, file stack.File) (PinCheck, err
 		return PinCheck{}, errkind.Usage("there is no %s to check; run `stackbuild lock %s`", path, file.Path)
 	}
 
-	pins, notes := distinctPins(stored, blockAddresses(file))
+	pins, notes := distinctPins(stored, newLocator(file))
 	p.progress.Step(path, fmt.Sprintf("ask about %d files", len(pins)), -1)
 	defer p.progress.Idle(path)
 	if err := p.lookUpPins(ctx, pins); err != nil {
@@ -93,6 +94,18 @@ func (p *Planner) lookUpPins(ctx context.Context, pins []*Pin) error {
 	return group.Wait()
 }
 
+// newLocator returns a function that gives the Address of any file in a stack file's lock.
+func newLocator(file stack.File) func(lock.File) string {
+	blocks := blockAddresses(file)
+	requirements := resolve.Options{Addresses: map[string]string{}}
+	for _, declared := range file.Cells {
+		maps.Copy(requirements.Addresses, declared.Addresses())
+	}
+	return func(pinned lock.File) string {
+		return cmp.Or(blocks[pinned.From], resolve.AddressOf(pinned, requirements))
+	}
+}
+
 // blockAddresses returns the URL of each block that a stack file's cells use, by the name that lock.File.From has.
 func blockAddresses(file stack.File) map[string]string {
 	addresses := map[string]string{}
@@ -114,8 +127,8 @@ func blockAddresses(file stack.File) map[string]string {
 }
 
 // distinctPins lists each file of a lock that can be checked once, sorted by name. The notes are about the rest.
-func distinctPins(stored lock.Lock, addresses map[string]string) (pins []*Pin, notes []string) {
-	type key struct{ from, fileName string }
+func distinctPins(stored lock.Lock, locate func(lock.File) string) (pins []*Pin, notes []string) {
+	type key struct{ from, url, fileName string }
 	byKey := map[key]*Pin{}
 	for cell, inputs := range stored {
 		for _, input := range inputs {
@@ -123,12 +136,12 @@ func distinctPins(stored lock.Lock, addresses map[string]string) (pins []*Pin, n
 				notes = append(notes, strings.Join(input.Request.Specs(), " ")+" is on no index, and was not checked")
 			}
 			for _, file := range input.All() {
-				file.Address = addresses[file.From]
+				file.Address = locate(file)
 				if note := whyUncheckable(file); note != "" {
 					notes = append(notes, note)
 					continue
 				}
-				k := key{from: file.From, fileName: file.FileName}
+				k := key{from: file.From, url: file.URL, fileName: file.FileName}
 				if byKey[k] == nil {
 					byKey[k] = newPin(file)
 				}
@@ -138,7 +151,8 @@ func distinctPins(stored lock.Lock, addresses map[string]string) (pins []*Pin, n
 	}
 
 	pins = slices.SortedFunc(maps.Values(byKey), func(a, b *Pin) int {
-		return cmp.Or(cmp.Compare(a.FileName, b.FileName), cmp.Compare(a.file.From, b.file.From))
+		return cmp.Or(cmp.Compare(a.FileName, b.FileName), cmp.Compare(a.file.From, b.file.From),
+			cmp.Compare(a.file.URL, b.file.URL))
 	})
 	return pins, notes
 }
@@ -149,10 +163,13 @@ func newPin(file lock.File) *Pin {
 
 // whyUncheckable returns a note if there is nowhere to ask about a file, and otherwise "".
 func whyUncheckable(file lock.File) string {
+	if file.URL != "" && file.Address == "" {
+		return fmt.Sprintf("no stack requires %s any more, so it was not checked", file.URL)
+	}
 	if file.From != "" && file.Address == "" {
 		return fmt.Sprintf("no stack uses the block %s any more, so %s was not checked", file.From, file.FileName)
 	}
-	if strings.HasPrefix(file.Address, "git+") {
+	if strings.HasPrefix(file.Address, index.GitPrefix) {
 		return "the commit of " + file.From + " is on no index, and was not checked"
 	}
 	return ""

@@ -54,7 +54,7 @@ func (c *cellLocker) pinInput(name string, request lock.Request, fetch func() (l
 	if resolved.unavailable != nil {
 		return lock.Input{}, resolved.unavailable
 	}
-	return withAddresses(resolved.input, c.declared), nil
+	return c.withAddresses(resolved.input), nil
 }
 
 // resolveOnce calls fetch, unless some cell of the file already has the outcome of the same request.
@@ -174,24 +174,22 @@ func (c *cellLocker) staleError(input, mismatch string) error {
 	return newStaleError(c.shared.file, location, problem)
 }
 
-// withAddresses returns an input in which each file from a wheel or index block has that block's current URL.
-// A lock names only the block.
-func withAddresses(input lock.Input, declared stack.Cell) lock.Input {
-	if len(declared.Wheels) == 0 && len(declared.Indexes) == 0 {
+// withAddresses returns an input in which each file from a block or a requirement's URL has its current address.
+// A lock names only the block, and has no credentials.
+func (c *cellLocker) withAddresses(input lock.Input) lock.Input {
+	if !slices.ContainsFunc(input.All(), func(file lock.File) bool { return file.From != "" }) {
 		return input
 	}
 
+	options := c.resolverOptions()
 	groups := map[string][]lock.File{}
 	for group, files := range input.Files {
 		groups[group] = slices.Clone(files)
 		for i, file := range files {
-			block, fromWheelBlock := strings.CutPrefix(file.From, lock.FromWheel)
-			index := declared.IndexOf(file.Name)
-			switch {
-			case fromWheelBlock:
-				groups[group][i].Address = addressOf(declared.Wheels[block].Download)
-			case index != nil && file.From != "":
-				groups[group][i].Address = index.URL
+			if block, fromWheelBlock := strings.CutPrefix(file.From, lock.FromWheel); fromWheelBlock {
+				groups[group][i].Address = addressOf(c.declared.Wheels[block].Download)
+			} else {
+				groups[group][i].Address = cmp.Or(resolve.AddressOf(file, options), file.Address)
 			}
 		}
 	}
