@@ -1,4 +1,4 @@
-package sources
+package sources_test
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"stackbuild/internal/abi/sdist"
+	"stackbuild/internal/pipeline/sources"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 
 func TestADirectoryIsStaticWithoutItsVersion(t *testing.T) {
 	dir := files{"pyproject.toml": staticProject, "PKG-INFO": "Name: stale\nVersion: 9\n"}.directory(t)
-	got, err := ReadStatic(dir, map[string][]string{"demo": {"Cython"}, "other": {"six"}})
+	got, err := sources.ReadStatic(dir, map[string][]string{"demo": {"Cython"}, "other": {"six"}})
 	expectMetadata(t, got, err, sdist.Metadata{
 		Name: "demo", Requires: []string{"torch"}, BuildRequires: []string{"setuptools>=40.8.0", "wheel", "cython"},
 	})
@@ -33,7 +34,7 @@ func TestWhatIsNotStatic(t *testing.T) {
 			"pyproject.toml": staticProject + hatchling + "[tool.hatch.build.hooks.a]\ndependencies = ['a']",
 		},
 	} {
-		if _, err := ReadStatic(source.directory(t), nil); !errors.Is(err, ErrNotStatic) {
+		if _, err := sources.ReadStatic(source.directory(t), nil); !errors.Is(err, sources.ErrNotStatic) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -57,7 +58,7 @@ func TestWhatABuildCompiles(t *testing.T) {
 		{name: "an import", files: files{"setup.py": "import os, torch as t"}, framework: "pytorch"},
 		{
 			name:      "an import in the package",
-			files:     files{"setup.py": "import demo.about", "demo/__init__.py": "from . import a", "demo/a.py": "import mxnet"},
+			files:     files{"setup.py": "import d.b", "d/__init__.py": "from . import a", "d/a.py": "import mxnet"},
 			framework: "mxnet",
 		},
 		{
@@ -73,7 +74,7 @@ func TestWhatABuildCompiles(t *testing.T) {
 			files:  files{"CMakeLists.txt": "find_package(Torch REQUIRED)"},
 			native: true, framework: "pytorch",
 		},
-		{name: "a build requirement of pure Python", toml: "[build-system]\nrequires = ['torch']", files: files{"setup.py": ""}},
+		{name: "a pure build", toml: "[build-system]\nrequires = ['torch']", files: files{"setup.py": ""}},
 		{
 			name: "a build requirement", toml: "[build-system]\nrequires = ['torch']", files: files{"setup.py": "", "a.cu": ""},
 			native: true, framework: "pytorch",
@@ -81,7 +82,7 @@ func TestWhatABuildCompiles(t *testing.T) {
 	}
 	for _, test := range tests {
 		test.files["pyproject.toml"] = staticProject + test.toml
-		got, err := ReadStatic(test.files.directory(t), nil)
+		got, err := sources.ReadStatic(test.files.directory(t), nil)
 		if err != nil || got.Native != test.native || got.Framework != test.framework {
 			t.Errorf("%s: got %+v and the error %v", test.name, got, err)
 		}
@@ -94,8 +95,8 @@ func TestWhatCannotBeBuilt(t *testing.T) {
 		"neither":        {"README": ""},
 		"cannot be read": {"pyproject.toml": "[project"},
 	} {
-		_, err := ReadStatic(source.directory(t), nil)
-		if failed, ok := errors.AsType[*BuildError](err); !ok || !strings.Contains(failed.Reason, want) {
+		_, err := sources.ReadStatic(source.directory(t), nil)
+		if failed, ok := errors.AsType[*sources.BuildError](err); !ok || !strings.Contains(failed.Reason, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -110,7 +111,7 @@ func TestFingerprintCoversOnlyWhatDecidesMetadata(t *testing.T) {
 	fingerprint := func(changes files) string {
 		source := maps.Clone(base)
 		maps.Copy(source, changes)
-		hash, err := Fingerprint(source.directory(t))
+		hash, err := sources.Fingerprint(source.directory(t))
 		check(t, err)
 		return hash
 	}

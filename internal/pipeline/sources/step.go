@@ -174,7 +174,7 @@ func (b *backendRun) runStep(ctx context.Context) (recipe.MetadataReport, error)
 
 	// It would cost a step to be asked for what is installed already, as old setuptools asks for wheel.
 	query := b.query
-	query.Answered = slices.Concat([]string{}, query.Answered, query.Known.BuildRequires)
+	query.Answered = slices.Concat(query.Answered, query.Known.BuildRequires)
 
 	outputs := layer.NewTree(b.reader.workspace.Home.Scratch())
 	defer outputs.Close()

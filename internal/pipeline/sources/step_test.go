@@ -1,4 +1,4 @@
-package sources
+package sources_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/resolve"
 	"stackbuild/internal/packages/statedir"
+	"stackbuild/internal/pipeline/sources"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/recipe"
 )
@@ -26,8 +27,9 @@ const (
 
 // A fakeEngine answers each step with the next of its reports.
 type fakeEngine struct {
-	*Reader
-	reports []recipe.MetadataReport
+	*sources.Reader
+	workspace *workspace.Workspace
+	reports   []recipe.MetadataReport
 	// stepErr is returned once the reports have run out.
 	stepErr error
 	// installed and mocks hold the build requirements and the mock of each step.
@@ -42,8 +44,8 @@ func newFakeEngine(t *testing.T, reports ...recipe.MetadataReport) *fakeEngine {
 	check(t, err)
 	ws := workspace.New(t.Context(), home, workspace.Options{Offline: true}, workspace.NoProgress{})
 
-	engine := &fakeEngine{reports: reports, stepErr: errors.New("one step too many")}
-	engine.Reader = NewReader(ws, workspace.NoProgress{}, engine.runRecipe)
+	engine := &fakeEngine{workspace: ws, reports: reports, stepErr: errors.New("one step too many")}
+	engine.Reader = sources.NewReader(ws, workspace.NoProgress{}, engine.runRecipe)
 	return engine
 }
 
@@ -75,9 +77,10 @@ func (e *fakeEngine) resolve(_ context.Context, request lock.Request) (lock.Inpu
 	return lock.Input{Request: request}, nil
 }
 
-func (e *fakeEngine) request(t *testing.T, source files) Request {
+func (e *fakeEngine) request(t *testing.T, source files) sources.Request {
 	t.Helper()
-	return Request{Archive: source.archive(t, e.workspace), Python: "3.11", Framework: "torch==2.7", Resolve: e.resolve}
+	archive := source.archive(t, e.workspace)
+	return sources.Request{Archive: archive, Python: "3.11", Framework: "torch==2.7", Resolve: e.resolve}
 }
 
 func (e *fakeEngine) read(t *testing.T, source files) (sdist.Metadata, error) {
@@ -109,7 +112,7 @@ func TestSourcesThatNeedNoStep(t *testing.T) {
 	})
 
 	dir := files{"setup.py": "setup(name='horovod')", "horovod/__init__.py": "__version__ = '0.28.1'"}.directory(t)
-	if got, err := ReadStatic(dir, nil); err != nil || got.Version != "0.28.1" {
+	if got, err := sources.ReadStatic(dir, nil); err != nil || got.Version != "0.28.1" {
 		t.Errorf("got %+v and the error %v for Horovod", got, err)
 	}
 }
@@ -208,7 +211,7 @@ func TestFailures(t *testing.T) {
 
 func expectBuildError(t *testing.T, err error, ending string) {
 	t.Helper()
-	failed, ok := errors.AsType[*BuildError](err)
+	failed, ok := errors.AsType[*sources.BuildError](err)
 	if !ok || !strings.HasPrefix(failed.Reason, "demo 1.0 ") || !strings.HasSuffix(failed.Reason, ending) {
 		t.Errorf("got %v, want a BuildError that ends with %q", err, ending)
 	}

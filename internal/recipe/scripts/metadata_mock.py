@@ -96,8 +96,9 @@ def cpp_extension(has_cuda: bool) -> Dict[str, Any]:
 
         return type(cls.__name__, (cls,), {"__init__": initialize})
 
+    factory: Any = with_options
     return {
-        "BuildExtension": type("BuildExtension", (build_ext,), {"with_options": classmethod(with_options)}),
+        "BuildExtension": type("BuildExtension", (build_ext,), {"with_options": classmethod(factory)}),
         "CppExtension": extension,
         "CUDAExtension": extension,
         "CUDA_HOME": add_toolkit() if has_cuda else None,

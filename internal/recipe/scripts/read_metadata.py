@@ -65,7 +65,7 @@ def call(settings: Dict[str, Any], variables: Dict[str, str], hook: str, *argume
 
 def ask_backend(settings: Dict[str, Any], variables: Dict[str, str]) -> Dict[str, Any]:
     needed = call(settings, variables, "get_requires_for_build_wheel") or []
-    asked = [requirement for requirement in needed if requirement not in settings["answered"]]
+    asked = [requirement for requirement in needed if requirement not in (settings["answered"] or [])]
     if asked:
         return {"asked": asked}
 
