@@ -28,6 +28,7 @@ type gitRemote struct {
 	variables []string
 }
 
+// newGitRemote moves any credentials in a repository's address to a credential helper.
 func newGitRemote(repository string) (gitRemote, error) {
 	if !strings.HasPrefix(repository, "http") {
 		return gitRemote{url: redact.StoredURL(repository)}, nil

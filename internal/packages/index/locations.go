@@ -135,9 +135,11 @@ func (p *Pip) linksAt(ctx context.Context, location Location, pkg string) ([]Lin
 	}
 
 	onPage, err := p.pages.Get(page.String(), func() ([]Link, error) { return p.fetchPage(ctx, page) })
-	if err == nil {
-		p.serving.Store(location.URL, true)
+	if err != nil {
+		return nil, err
 	}
+	p.serving.Store(location.URL, true)
+
 	var links []Link
 	for _, link := range onPage {
 		if link.Version(pkg) != "" {
@@ -145,7 +147,7 @@ func (p *Pip) linksAt(ctx context.Context, location Location, pkg string) ([]Lin
 			links = append(links, link)
 		}
 	}
-	return links, err
+	return links, nil
 }
 
 // servesAnything reports whether an index has served a package's page, or else serves its root page.

@@ -68,7 +68,7 @@ func (h hostBackend) runUV(ctx context.Context, args []string) ([]byte, error) {
 		return nil, err
 	}
 
-	common := []string{"--quiet", "--color", "never", "--no-python-downloads", "--cache-dir", h.home.Path("uv")}
+	common := []string{"--quiet", "--color", "never", "--no-python-downloads", "--cache-dir", h.downloads.UVCache()}
 	// An entry with no value removes the user's variables that start with it.
 	env := append([]string{"UV_", "UV_NO_WRAP=1", "UV_HTTP_TIMEOUT=180"}, pip.UVVariables()...)
 	return process.Output(ctx, env, uv, slices.Concat(args, common)...)

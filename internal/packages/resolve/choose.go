@@ -120,6 +120,7 @@ func (r *Resolver) hashError(file lock.File) error {
 	if len(allowed) > 1 {
 		expected += fmt.Sprintf(" or one of %d others", len(allowed)-1)
 	}
-	return unavailable(file.Name, "no file of %s that fits has an allowed hash: %s has the sha256 %s, and %s is required",
+	return unavailable(file.Name,
+		"no file of %s that fits has an allowed hash: %s has the sha256 %s, and %s is required",
 		file.Name, file.FileName, file.SHA256, expected)
 }

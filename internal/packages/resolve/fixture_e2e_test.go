@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -74,6 +75,8 @@ type testIndex struct {
 	files []*testFile
 	// downloads names the files that stackbuild, and not uv, has downloaded.
 	downloads []string
+	// pages counts how often uv has asked about each package.
+	pages map[string]int
 }
 
 type testFile struct {
@@ -87,10 +90,11 @@ func (f *testFile) sha256() string {
 }
 
 func newTestIndex(t *testing.T) *testIndex {
-	index := &testIndex{missing: http.StatusNotFound}
+	index := &testIndex{missing: http.StatusNotFound, pages: map[string]int{}}
 	server := httptest.NewServer(index)
 	t.Cleanup(server.Close)
-	index.url = server.URL
+	// uv caches by URL, and a later test may get the same port.
+	index.url = server.URL + "/" + rand.Text()
 	return index
 }
 
@@ -98,6 +102,9 @@ func (i *testIndex) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	name := path.Base(r.URL.Path)
+	if strings.HasPrefix(r.UserAgent(), "uv") {
+		i.pages[name]++
+	}
 	var listed []*testFile
 	for _, file := range i.files {
 		if file.name == name {
@@ -157,7 +164,7 @@ func (i *testIndex) wheel(stem string, requires ...string) *testFile {
 	return i.add(parts[0], stem+".whl", placeholderWheel(parts[0]+"-"+parts[1], metadata))
 }
 
-// A world is a machine whose pip uses one test index, and a stand-in for the step that reads sources.
+// A world is a machine whose pip uses one test index, and a substitute for the step that reads sources.
 type world struct {
 	*testIndex
 	t       *testing.T

@@ -24,6 +24,7 @@ type wheelOffer struct {
 	isCompiled map[string]bool
 }
 
+// wheelOffer goes by the names of the files, so a wheel that seems to fit may yet need a newer glibc.
 func (s *wheelSolver) wheelOffer(ctx context.Context, pkg solvedPackage) (wheelOffer, error) {
 	links, err := s.Links(ctx, s.request, pkg.Name)
 	if assigned, isAssigned := s.assigned[pkg.Name]; isAssigned && s.request.Indexes[pkg.Name] == "" {
@@ -147,7 +148,9 @@ func (s *wheelSolver) findAvoidable(
 func (s *wheelSolver) tryOlderWheels(
 	ctx context.Context, job uvJob, solved solution, sources []avoidableSource, dependents graph,
 ) (uvJob, solution, error) {
-	sources = slices.DeleteFunc(slices.Clone(sources), func(source avoidableSource) bool { return !source.hasOlderWheel })
+	sources = slices.DeleteFunc(slices.Clone(sources), func(source avoidableSource) bool {
+		return !source.hasOlderWheel
+	})
 	if len(sources) == 0 {
 		return job, solved, nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/store"
 )
 
 // withBlock adds an index that behaves like one on an object store, and returns a request that searches it.
@@ -145,4 +146,18 @@ func TestTheOrderOfTheSpecificationsDecidesATie(t *testing.T) {
 	w.wheel("b-2", "a<2")
 	w.expect(packages("a", "b"), "a==2 b==1")
 	w.expect(packages("b", "a"), "a==1 b==2")
+}
+
+func TestPagesAreFetchedOnceInACommand(t *testing.T) {
+	w := newWorld(t)
+	w.wheel("a-1")
+	w.expect(packages("a"), "a==1")
+	w.expect(packages("a>0"), "a==1")
+	if w.pages["a"] != 1 {
+		t.Errorf("uv asked %d times", w.pages["a"])
+	}
+
+	w.wheel("a-2")
+	w.store = store.New(t.Context(), sharedHome, false, store.NoMeter{})
+	w.expect(packages("a"), "a==2")
 }

@@ -104,7 +104,9 @@ func (s *wheelSolver) addPackage(p *project, metadata sdist.Metadata, fileName s
 		return
 	}
 
-	p.overrides = slices.DeleteFunc(p.overrides, func(spec string) bool { return lock.PackageOf(spec) == metadata.Name })
+	p.overrides = slices.DeleteFunc(p.overrides, func(spec string) bool {
+		return lock.PackageOf(spec) == metadata.Name
+	})
 	p.overrides = append(p.overrides, requirement)
 	metadata.Requires = append(metadata.Requires, metadata.Name)
 	metadata.Name = extrasPrefix + metadata.Name
@@ -186,7 +188,7 @@ func (s *wheelSolver) hidePlaceholders(explanation string) string {
 			explanation = regexp.MustCompile(pkg+`==`+unknownVersion+`\b`).ReplaceAllString(explanation, "$1$2")
 			continue
 		}
-		outOfRange := regexp.MustCompile(`(?:only` + pkg + `[<>]\S+ is available|there is no version of` + pkg + `==\S+)`)
+		outOfRange := regexp.MustCompile(`only` + pkg + `[<>]\S+ is available|there is no version of` + pkg + `==\S+`)
 		explanation = outOfRange.ReplaceAllLiteralString(explanation, name+" is at version "+known[name])
 	}
 	return explanation

@@ -28,6 +28,10 @@ const (
 	excludesFile    = "excludes.in"
 )
 
+// cacheControl lets the runs of one command share what uv has fetched. Many mirrors allow no caching, and each run
+// would then ask again for every page and for the metadata of every file.
+const cacheControl = "max-age=600"
+
 type table = map[string]any
 
 // A project is a job in uv's terms.
@@ -183,6 +187,8 @@ func (s *wheelSolver) indexEntry(location index.Location) table {
 	entry := table{"url": location.URL, "ignore-error-codes": []int{403}}
 	if location.Flat {
 		entry["format"] = "flat"
+	} else {
+		entry["cache-control"] = table{"api": cacheControl, "files": cacheControl}
 	}
 	if !s.cutoff.IsZero() && location != s.dated {
 		entry["exclude-newer"] = false

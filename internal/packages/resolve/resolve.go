@@ -3,7 +3,7 @@
 //
 // uv is unable to run any package's code (interpreter.go), and fetches nothing but what indexes offer:
 //
-//	wheels.go                          the loop that runs uv until nothing is left to tell it
+//	wheels.go, groups.go               run uv until nothing is left to tell it, and group the files
 //	uv.go, project.go                  one run: its flags, its files and its errors
 //	pylock.go, graph.go, choose.go     read its solution, and pick one file for each package
 //	search.go, indexes.go              which indexes count, and up to which date

@@ -23,8 +23,8 @@ type readRelease struct {
 	python string
 }
 
-// recallSources tells uv what the pinned sources required, and what this resolver has read since.
-func (s *wheelSolver) recallSources() {
+// tellKnownSources tells uv what the pinned sources required, and what this resolver has read since.
+func (s *wheelSolver) tellKnownSources() {
 	for _, pin := range s.pins {
 		if pin.Metadata != nil && pin.URL == "" {
 			s.told[release{name: pin.Name, version: pin.Version}] = *pin.Metadata

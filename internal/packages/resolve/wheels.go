@@ -13,12 +13,6 @@ import (
 	"stackbuild/internal/packages/index"
 )
 
-// The groups of a request for wheels that have rules of their own.
-const (
-	frameworkGroup = "framework"
-	packagesGroup  = "packages"
-)
-
 // maxRuns bounds the runs of uv for one request. Each run teaches it something, so only a defect gets this far.
 const maxRuns = 1000
 
@@ -64,6 +58,7 @@ type release struct {
 	name, version string
 }
 
+// newWheelSolver returns a solver that has fetched the URLs that surely apply, and knows which indexes to use.
 func (r *Resolver) newWheelSolver(ctx context.Context, request lock.Request, pins []lock.File) (*wheelSolver, error) {
 	cutoff, err := r.cutoff(request)
 	if err != nil {
@@ -82,7 +77,7 @@ func (r *Resolver) newWheelSolver(ctx context.Context, request lock.Request, pin
 		told:      map[release]sdist.Metadata{},
 	}
 	if s.allowsSources() {
-		s.recallSources()
+		s.tellKnownSources()
 		s.noBinary = slices.DeleteFunc(slices.Clone(request.Policy.NoBinary), func(pkg string) bool {
 			return pkg == allPackages || s.isPlaceholder(pkg)
 		})
@@ -91,21 +86,6 @@ func (r *Resolver) newWheelSolver(ctx context.Context, request lock.Request, pin
 		return nil, err
 	}
 	return s, s.findIndexes(ctx)
-}
-
-// withLocalSpecs returns a request whose last group also asks for each local package that no group names.
-func withLocalSpecs(request lock.Request) lock.Request {
-	request.Groups = slices.Clone(request.Groups)
-	if len(request.Groups) == 0 {
-		request.Groups = []lock.Group{{Name: packagesGroup}}
-	}
-	last := &request.Groups[len(request.Groups)-1]
-	for _, local := range request.Local {
-		if !request.Names(local.Name) {
-			last.Specs = append(slices.Clip(last.Specs), local.Name)
-		}
-	}
-	return request
 }
 
 // NewestThatFits returns the version of one package that a request for wheels would resolve to,
@@ -274,55 +254,6 @@ func (s *wheelSolver) recoverFrom(ctx context.Context, job *uvJob, failure error
 	}
 	fetched, err := s.fetchURLsNamedBy(ctx, *job, conflict)
 	return fetched, cmp.Or(err, failure)
-}
-
-// groupFiles puts each file of a solution in the first group that needs it.
-//
-// uv's list of what requires what does not say through which extra. By that list, a user's fsspec[http] would put
-// aiohttp in the framework's layer. So each earlier group is resolved within the solution, from uv's cache.
-func (s *wheelSolver) groupFiles(ctx context.Context, files []lock.File) (map[string][]lock.File, error) {
-	groupOf := map[string]string{}
-	for _, group := range s.earlierGroups() {
-		job := s.newJob()
-		job.specs = group.Specs
-		job.withoutDependencies = group.Alone
-		job.pins = files
-		needed, err := fromCache(ctx, job, s.settle)
-		if err != nil {
-			return nil, err
-		}
-		for _, pkg := range needed {
-			groupOf[pkg.Name] = cmp.Or(groupOf[pkg.Name], group.Name)
-		}
-	}
-
-	groups := map[string][]lock.File{}
-	for _, file := range files {
-		name := cmp.Or(groupOf[file.Name], s.lastGroup().Name)
-		groups[name] = append(groups[name], file)
-	}
-	return groups, nil
-}
-
-func (s *wheelSolver) lastGroup() lock.Group {
-	return s.request.Groups[len(s.request.Groups)-1]
-}
-
-func (s *wheelSolver) earlierGroups() []lock.Group {
-	return s.request.Groups[:len(s.request.Groups)-1]
-}
-
-func (s *wheelSolver) allowsSources() bool {
-	return s.takesSources(s.request)
-}
-
-// takesSources reports whether a request for wheels may resolve to sources too.
-func (r *Resolver) takesSources(request lock.Request) bool {
-	if r.options.ReadSource == nil || len(request.Groups) == 0 {
-		return false
-	}
-	last := request.Groups[len(request.Groups)-1]
-	return !last.Alone && last.Name != frameworkGroup
 }
 
 // isFrameworkWheel reports whether a request takes a package from the user's wheel block and not from an index.

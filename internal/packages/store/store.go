@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/moby/locker"
 	"golang.org/x/sync/semaphore"
@@ -34,7 +35,8 @@ type Store struct {
 	meter         Meter
 	downloadSlots *semaphore.Weighted
 	// hashLocks keeps two goroutines from downloading the same file.
-	hashLocks *locker.Locker
+	hashLocks     *locker.Locker
+	expireUVPages sync.Once
 }
 
 // New returns the store of a state directory. An offline store downloads only from file: URLs.
