@@ -36,7 +36,7 @@ func (c *cellLocker) learnWheels(wheels lock.Input) (changed bool) {
 
 	c.known.Sources.SourcePackages = sourcesAmong(wheels)
 	c.known.Sources.NumPy = versionsOf(wheels)["numpy"]
-	c.known.Findings = slices.Concat(c.addSystemLibraries(), c.heldBackFindings())
+	c.known.Findings = slices.Concat(c.addSystemLibraries(), c.heldBackFindings(), c.undatedFindings())
 	if !c.buildsOnPin() {
 		c.completeAxes()
 		c.addExtensions()

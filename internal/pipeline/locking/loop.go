@@ -166,13 +166,19 @@ func (c *cellLocker) learnStoredPins() {
 
 	// The measurements hold only if the wheel still comes from the same index. A wheel block is always read again.
 	wheel := c.stored.Inputs.Chosen(lock.FrameworkChoice)
-	from := ""
-	if index := c.declared.IndexOf(wheel.Name); index != nil {
-		from = lock.FromIndex + index.Name
-	}
-	if _, isBlock := c.wheelBlock(); !isBlock && wheel.From == from {
+	if _, isBlock := c.wheelBlock(); !isBlock && c.mayComeFromSameIndex(wheel) {
 		c.learnStoredMeasurements(wheel)
 	}
+}
+
+// mayComeFromSameIndex reports whether the cell still looks for a locked file's package where that file came from.
+func (c *cellLocker) mayComeFromSameIndex(file lock.File) bool {
+	if index := c.declared.IndexOf(file.Name); index != nil {
+		return file.From == lock.FromIndex+index.Name
+	}
+	return file.From == "" || slices.ContainsFunc(c.declared.Indexes, func(index stack.Index) bool {
+		return index.Role != abi.ExplicitIndex && file.From == lock.FromIndex+index.Name
+	})
 }
 
 func (c *cellLocker) learnStoredMeasurements(wheel lock.File) {

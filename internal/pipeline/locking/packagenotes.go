@@ -65,15 +65,26 @@ func (c *cellLocker) whyCannotAdd(specs []string) string {
 // heldBackFindings explains each package that is older than the one that pip or uv would take.
 func (c *cellLocker) heldBackFindings() []abi.Finding {
 	versions := versionsOf(c.wheels)
+	heldBack := c.wheels.HeldBackFor(c.packagesRequest(c.wheels.Request.Python))
 	var findings []abi.Finding
-	for _, name := range slices.Sorted(maps.Keys(c.wheels.HeldBack)) {
-		newer := c.wheels.HeldBack[name]
+	for _, name := range slices.Sorted(maps.Keys(heldBack)) {
+		newer := heldBack[name]
 		message := fmt.Sprintf("chose %s %s, as %s has no wheel for this image's Python %s",
 			name, versions[name], newer, c.wheels.Request.Python)
 		fix := fmt.Sprintf("to compile that release, require %s==%s", name, newer)
 		findings = append(findings, rules.OlderWheel.Finding(abi.Note, message, fix))
 	}
 	return findings
+}
+
+// undatedFindings warns if some packages may be newer than the date that the user gave.
+func (c *cellLocker) undatedFindings() []abi.Finding {
+	if len(c.wheels.Undated) == 0 {
+		return nil
+	}
+	message := "the date was not applied to these packages, as their index gives no upload times: " +
+		strings.Join(c.wheels.Undated, ", ")
+	return []abi.Finding{rules.NotChecked(abi.Warning, message, "require the releases that you want of them")}
 }
 
 // sourceBuildFindings lists the packages that are built from source, and those of them that became extensions.
