@@ -70,6 +70,19 @@ func (d *decoder) decodeFlag(attribute *hcl.Attribute) bool {
 
 // decodeMap parses an attribute that maps names to strings. It returns nil if the attribute is absent.
 func (d *decoder) decodeMap(attribute *hcl.Attribute, checkKey func(string) error) map[string]string {
+	return decodeEntries(d, attribute, checkKey, func(expression hcl.Expression) string {
+		text, _ := d.evaluateText(expression)
+		if strings.ContainsRune(text, 0) {
+			d.errorf(expression.Range(), "Invalid value", "No container runtime takes a NUL character. Remove it.")
+		}
+		return text
+	})
+}
+
+// decodeEntries parses an attribute that is a map. It returns nil if the attribute is absent.
+func decodeEntries[T any](
+	d *decoder, attribute *hcl.Attribute, checkKey func(string) error, decodeValue func(hcl.Expression) T,
+) map[string]T {
 	if attribute == nil {
 		return nil
 	}
@@ -79,7 +92,7 @@ func (d *decoder) decodeMap(attribute *hcl.Attribute, checkKey func(string) erro
 		return nil
 	}
 
-	entries := map[string]string{}
+	entries := map[string]T{}
 	for _, entry := range object.Items {
 		key, ok := d.evaluateKey(entry.KeyExpr)
 		if !ok {
@@ -91,12 +104,7 @@ func (d *decoder) decodeMap(attribute *hcl.Attribute, checkKey func(string) erro
 		if _, repeated := entries[key]; repeated {
 			d.errorf(entry.KeyExpr.Range(), "Duplicate name", "%q is already set. Remove one of the two.", key)
 		}
-
-		text, _ := d.evaluateText(entry.ValueExpr)
-		if strings.ContainsRune(text, 0) {
-			d.errorf(entry.ValueExpr.Range(), "Invalid value", "No container runtime takes a NUL character. Remove it.")
-		}
-		entries[key] = text
+		entries[key] = decodeValue(entry.ValueExpr)
 	}
 	return entries
 }

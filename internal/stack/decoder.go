@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"stackbuild/internal/stack/depfile"
 )
 
 // A decoder decodes one file. Its methods record an error and carry on with a zero value,
@@ -154,16 +156,7 @@ func (d *decoder) resolvePath(text string) string {
 
 // resolveRelativeTo resolves a path against the directory of a file. It accepts backslashes and a leading ~/.
 func resolveRelativeTo(file, text string) string {
-	text = strings.ReplaceAll(text, `\`, "/")
-	if rest, inHome := strings.CutPrefix(text, "~/"); inHome {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	if filepath.IsAbs(text) {
-		return filepath.Clean(text)
-	}
-	return filepath.Join(filepath.Dir(file), text)
+	return depfile.ResolvePath(filepath.Dir(file), text)
 }
 
 // isDirectory reports whether a path that is written in the file leads to a directory.

@@ -10,6 +10,8 @@
 //   - variables.go and evaluate.go turn expressions into strings. attributes.go passes each string to a parser,
 //     such as those in values.go and axes.go, which accepts what people type and returns the canonical value.
 //   - stackblock.go decodes a stack block, and matrix.go expands it. Each other kind of block has its own file.
+//   - requirements.go passes a stack's packages, requirements and projects to package depfile. flatten.go,
+//     direct.go, fileindexes.go and implied.go turn what that finds into [Settings] and the values of axes.
 //   - write.go writes a cell as HCL. secrets.go, template.go and mask.go keep the values of --var private.
 //
 // To add a setting, add a field to [Settings], decode it in stackblock.go and write it in write.go.

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/redact"
+	"stackbuild/internal/stack/depfile"
 )
 
 // A FileError lists everything that is wrong with one stack, site or requirements file.
@@ -77,6 +79,45 @@ func maskSource(source []byte) []byte {
 		after := redacted[strings.LastIndex(redacted, redact.Mask)+len(redact.Mask):]
 		return []byte(before + strings.Repeat("*", len(address)-len(before)-len(after)) + after)
 	})
+}
+
+// maxProblemsPerFile keeps a file of the wrong kind from filling the terminal.
+const maxProblemsPerFile = 30
+
+// fileErrorsOf returns a [*FileError] for each dependency file that has problems, which shows them at their lines.
+func fileErrorsOf(problems []*depfile.Problem) []error {
+	var files []*decoder
+	for _, problem := range problems {
+		i := slices.IndexFunc(files, func(file *decoder) bool { return file.fileName == problem.At.File })
+		if i < 0 {
+			source, _ := depfile.ReadText(problem.At.File) // Without it, the error only lacks its excerpt.
+			i = len(files)
+			files = append(files, &decoder{fileName: problem.At.File, source: source})
+		}
+		if len(files[i].diagnostics) < maxProblemsPerFile {
+			files[i].reportProblem(problem)
+		}
+	}
+
+	var errs []error
+	for _, file := range files {
+		errs = append(errs, file.fileError())
+	}
+	return errs
+}
+
+// reportProblem records a problem that is in the decoder's own file.
+func (d *decoder) reportProblem(problem *depfile.Problem) {
+	at := hcl.Range{Filename: d.fileName, Start: hcl.InitialPos}
+	for line := range bytes.Lines(d.source) {
+		if at.Start.Line == problem.At.Line {
+			at.End = hcl.Pos{Byte: at.Start.Byte + len(bytes.TrimSuffix(line, []byte("\n")))}
+			break
+		}
+		at.Start.Line++
+		at.Start.Byte += len(line)
+	}
+	d.invalid(at, problem.Subject, problem.Err)
 }
 
 // capitalizedWords are the first words of an error that asSentence capitalizes.

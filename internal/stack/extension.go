@@ -18,6 +18,7 @@ import (
 	"stackbuild/internal/base/spelling"
 	"stackbuild/internal/base/textfile"
 	"stackbuild/internal/base/version"
+	"stackbuild/internal/stack/depfile"
 )
 
 // An Extension is an extension block: a Python package to compile against the framework.
@@ -79,9 +80,8 @@ const ExtensionSource = "/build/source"
 
 const maxExtensions = 32
 
-// decodeExtensions decodes extension blocks, checks them against each other and against the stack's packages,
-// and sorts them by name.
-func (d *decoder) decodeExtensions(blocks hcl.Blocks, packages []Package) []Extension {
+// decodeExtensions decodes extension blocks, checks them against each other, and sorts them by name.
+func (d *decoder) decodeExtensions(blocks hcl.Blocks) []Extension {
 	blocks = d.uniqueBlocks(blocks)
 	if len(blocks) > maxExtensions {
 		d.errorf(blocks[maxExtensions].DefRange, "Too many extensions",
@@ -92,7 +92,7 @@ func (d *decoder) decodeExtensions(blocks hcl.Blocks, packages []Package) []Exte
 	var extensions []Extension
 	for _, block := range blocks {
 		e := d.decodeExtension(block)
-		d.checkOnlyProvider(block, e.Package(), extensions, packages)
+		d.checkOnlyProvider(block, e.Package(), extensions)
 		extensions = append(extensions, e)
 	}
 	for i, e := range extensions {
@@ -105,19 +105,12 @@ func (d *decoder) decodeExtensions(blocks hcl.Blocks, packages []Package) []Exte
 	return extensions
 }
 
-// checkOnlyProvider reports an extension block whose package an earlier extension or a wheel provides too.
-func (d *decoder) checkOnlyProvider(block *hcl.Block, name string, earlier []Extension, packages []Package) {
+// checkOnlyProvider reports an extension block whose package an earlier extension provides too.
+func (d *decoder) checkOnlyProvider(block *hcl.Block, name string, earlier []Extension) {
 	for _, other := range earlier {
 		if other.Package() == name {
 			d.errorf(block.DefRange, "Duplicate extension",
 				"%s already compiles %s. Remove one of the two.", other.Location, name)
-		}
-	}
-	for _, pkg := range packages {
-		if pkg.Name == name {
-			d.errorf(block.DefRange, "Compiled and installed",
-				"%s asks for a wheel of %s too. Remove one of the two.", pkg.Location, name)
-			return
 		}
 	}
 }
@@ -197,8 +190,11 @@ func (d *decoder) decodeExtension(block *hcl.Block) Extension {
 }
 
 func parseRequirementText(text string) (string, error) {
-	requirement, err := parsePackage(text)
-	return requirement.String(), err
+	requirement, err := depfile.ParseBuildRequirement(text)
+	if parsed, _ := version.ParseRequirement(requirement); err == nil && parsed.Name == string(Horovod) {
+		return "", errors.New("the stack compiles Horovod itself; remove this, and set the horovod axis for a version")
+	}
+	return requirement, err
 }
 
 func parseSubdirectory(text string) (string, error) {

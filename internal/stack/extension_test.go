@@ -72,7 +72,7 @@ func TestErrorsInAnExtensionNameTheFix(t *testing.T) {
 		{blocks: `extension "x" { subfolder = "../y" }`, want: "not a directory inside"},
 		{blocks: `extension "x" { needs = ["horovd"] }`, want: "horovod"},
 		{blocks: `extension "x" { needs = ["y"] };extension "y" { needs = ["x"] }`, want: "x needs y needs x"},
-		{blocks: `extension "mpi4py" {};packages = ["mpi4py"]`, want: "asks for a wheel of mpi4py too"},
+		{blocks: `extension "mpi4py" { version = "3.1" };packages = ["mpi4py>=4"]`, want: "another source or version"},
 		{
 			blocks: `extension "mpi4py" {};extension "other" { source = "mpi4py==4.0" }`,
 			want:   "already compiles mpi4py",

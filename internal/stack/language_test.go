@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -69,6 +70,8 @@ func writeFiles(t *testing.T, files map[string]string) func(string) string {
 	return func(name string) string { return filepath.Join(dir, name) }
 }
 
+func hashOf(content string) string { return digest.FromString(content).Encoded() }
+
 func TestRequirementsFilesAsPipReadsThem(t *testing.T) {
 	// PowerShell writes the output of `pip freeze` in this encoding.
 	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
@@ -77,7 +80,7 @@ func TestRequirementsFilesAsPipReadsThem(t *testing.T) {
 		"s.hcl":           stackWith("packages = [\"six>=1\", \"attrs\"]\nrequirements = \"requirements.txt\""),
 		"more/frozen.txt": frozen,
 		"requirements.txt": "# A comment\n\nattrs\npandas[excel] >= 1.5, <2  # why\n-r more/frozen.txt\n" +
-			"idna==3.4 \\\n  --hash=sha256:00 \\\n  --hash=sha256:11\n" +
+			"idna==3.4 \\\n  --hash=sha256:" + hashOf("a") + " \\\n  --hash=sha256:" + hashOf("b") + "\n" +
 			"tomli; python_version<'3.11' and (os_name == \"posix\")",
 	})
 	files, err := ReadAll([]string{path("s.hcl")}, nil)
@@ -95,7 +98,7 @@ func TestRequirementsFilesAsPipReadsThem(t *testing.T) {
 func TestAnErrorInAnotherFileIsShownThere(t *testing.T) {
 	path := writeFiles(t, map[string]string{
 		"s.hcl":    stackWith("packages = [\"numpy<1.20\"]\nrequirements = \"r.txt\"\nsites = [\"site.hcl\"]"),
-		"r.txt":    "\nnumpy>=1.22\n--extra-index-url https://me:secret@example.org\n-e .\nhorovod",
+		"r.txt":    "\nnumpy>=1.22\n--extra-index-url ftp://me:secret@example.org\n-e .\nhorovod",
 		"site.hcl": `site "a" { fabric = "infinband" }`,
 	})
 	_, err := ReadAll([]string{path("s.hcl")}, nil)
@@ -110,8 +113,8 @@ func TestAnErrorInAnotherFileIsShownThere(t *testing.T) {
 	}
 	for _, want := range []string{
 		"r.txt:2,", "conflicts with numpy<1.20 (" + path("s.hcl") + ":3)",
-		"r.txt:3,", "index block",
-		"r.txt:4,", "horovod axis",
+		"r.txt:3,", "starts with https://",
+		"r.txt:4,", "has no setup.py",
 		`"infiniband"`,
 	} {
 		if !strings.Contains(strings.Join(all, "\n"), want) {

@@ -23,13 +23,16 @@ func (c Cell) Masker() *strings.Replacer {
 	masks := maskTable{}
 	for _, e := range c.Extensions {
 		for _, name := range slices.Sorted(maps.Keys(e.Env)) {
-			masks.add(e.Env[name], envVariable(e.Name, name), minMaskedEnvironment)
+			masks.add(e.Env[name], interpolation(envVariable(e.Name, name)), minMaskedEnvironment)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.secrets.variables)) {
 		for _, element := range c.secrets.variables[name].items {
-			masks.add(element.text, name, minMaskedVariable)
+			masks.add(element.text, interpolation(name), minMaskedVariable)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.secrets.credentials)) {
+		masks.add(c.secrets.credentials[name], "${"+name+"}", minMaskedVariable)
 	}
 	if len(masks) == 0 {
 		return strings.NewReplacer()
@@ -52,14 +55,14 @@ func (c Cell) Masker() *strings.Replacer {
 type maskTable map[string]string
 
 // add masks each line of a secret separately, because a log is masked one line at a time.
-func (t maskTable) add(secret, variable string, minLength int) {
+func (t maskTable) add(secret, reference string, minLength int) {
 	for line := range strings.Lines(secret) {
 		line = strings.TrimSpace(line)
 		if len(line) < minLength {
 			continue
 		}
 		for _, form := range escapedForms(line) {
-			t[form] = interpolation(variable)
+			t[form] = reference
 		}
 	}
 }

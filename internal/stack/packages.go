@@ -1,13 +1,11 @@
 package stack
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/hashicorp/hcl/v2"
 
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/version"
@@ -26,88 +24,64 @@ type Package struct {
 	URL string
 }
 
-// decodePackages merges a stack's packages attribute with the files of its requirements attribute.
-func (d *decoder) decodePackages(inline, files *hcl.Attribute) []Package {
-	packages := packageSet{}
-	for _, element := range d.listItems(inline) {
-		text := normalizeValue("requirement", element.text)
-		if err := packages.add(text, location(element.at), ""); err != nil {
-			d.invalid(element.at, "requirement", err)
-		}
+// String writes the requirement as uv reads it.
+func (p Package) String() string {
+	if p.URL == "" {
+		return p.Requirement.String()
 	}
-
-	reader := requirementsReader{packages: packages, visited: map[string]bool{}}
-	for _, element := range d.listItems(files) {
-		path := d.resolvePath(normalizeValue(files.Name, element.text))
-		if err := reader.read(path); err != nil {
-			d.invalid(element.at, files.Name, err)
-		}
+	text := directRequirement(p.Name, p.Extras, p.URL)
+	if p.Marker != "" {
+		text += " ; " + p.Marker
 	}
-	d.otherFileErrors = append(d.otherFileErrors, reader.fileErrors...)
-	return packages.sorted()
+	return text
 }
 
-// A packageSet holds a stack's requirements by the name of their package.
-type packageSet map[string][]Package
-
-const maxRequirementsPerPackage = 16
-
-// add parses a requirement and adds it. It ignores a duplicate, and rejects one that contradicts another.
-func (s packageSet) add(text, location, file string) error {
-	requirement, err := parsePackage(text)
-	if err != nil {
-		return err
+// directRequirement writes a requirement on a URL or a path, whose name may be "".
+func directRequirement(name, extras, location string) string {
+	if name == "" {
+		return location + extras
 	}
+	return name + extras + " @ " + location
+}
 
-	pkg := Package{Requirement: requirement, Location: location, File: file}
-	for _, other := range s[pkg.Name] {
-		if other.Requirement == pkg.Requirement {
+// A packageSet holds requirements in the order in which they were written.
+type packageSet struct {
+	all    []Package
+	byName map[string][]Package
+}
+
+const maxRequirementsPerPackage = 64
+
+// add ignores a duplicate. With mustAgree, it rejects a requirement that contradicts another.
+func (s *packageSet) add(pkg Package, mustAgree bool) error {
+	name := cmp.Or(pkg.Name, pkg.URL)
+	for _, other := range s.byName[name] {
+		if other.Requirement == pkg.Requirement && other.URL == pkg.URL {
 			return nil
 		}
 		bothAlwaysApply := pkg.Marker == "" && other.Marker == ""
-		if bothAlwaysApply && !version.Overlap(pkg.Range, other.Range) {
+		if mustAgree && bothAlwaysApply && !version.Overlap(pkg.Range, other.Range) {
 			return fmt.Errorf("%s conflicts with %s (%s): no version is both; remove or widen one of them",
 				pkg, other, other.Location)
 		}
 	}
-	if len(s[pkg.Name]) == maxRequirementsPerPackage {
-		return fmt.Errorf("%s is required in more than %d ways; join them in one", pkg.Name, maxRequirementsPerPackage)
+	if len(s.byName[name]) == maxRequirementsPerPackage {
+		return fmt.Errorf("%s is required in more than %d ways; join them in one", name, maxRequirementsPerPackage)
 	}
-	s[pkg.Name] = append(s[pkg.Name], pkg)
+
+	if s.byName == nil {
+		s.byName = map[string][]Package{}
+	}
+	pkg.Position = len(s.all)
+	s.all = append(s.all, pkg)
+	s.byName[name] = append(s.byName[name], pkg)
 	return nil
 }
 
-func (s packageSet) sorted() []Package {
-	var all []Package
-	for _, packages := range s {
-		all = append(all, packages...)
-	}
-	slices.SortFunc(all, func(a, b Package) int { return strings.Compare(a.String(), b.String()) })
-	return all
-}
-
-var indexOption = regexp.MustCompile(`^(-i|-f|--index-url|--extra-index-url|--find-links)`)
-
-// parsePackage accepts a requirement on a wheel of an index, which is all that a lock can pin.
-func parsePackage(text string) (version.Requirement, error) {
-	if indexOption.MatchString(text) {
-		return version.Requirement{}, errors.New(
-			"an index cannot be named here; move it to an index block, which says what comes from it")
-	}
-	if strings.IndexAny(text, "-./") == 0 || strings.Contains(text, "://") {
-		return version.Requirement{}, errors.New(
-			"only wheels on an index can be locked, by name and version; remove this option, path or URL")
-	}
-
-	requirement, err := version.ParseRequirement(text)
-	if err != nil {
-		return version.Requirement{}, err
-	}
-	if requirement.Name == "horovod" {
-		return version.Requirement{}, errors.New(
-			"the stack compiles Horovod itself; remove this, and set the horovod axis for a version")
-	}
-	return requirement, nil
+func (s *packageSet) sorted() []Package {
+	return slices.SortedFunc(slices.Values(s.all), func(a, b Package) int {
+		return strings.Compare(a.String(), b.String())
+	})
 }
 
 // condaSpecPattern captures the package's name, and its optional version and build.

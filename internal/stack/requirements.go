@@ -1,94 +1,171 @@
 package stack
 
 import (
-	"fmt"
+	"errors"
+	"maps"
+	"path"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
-	"stackbuild/internal/base/textfile"
+	"stackbuild/internal/base/set"
+	"stackbuild/internal/base/version"
+	"stackbuild/internal/stack/depfile"
 )
 
-const maxRequirementsFiles = 100
+// hasDependencies reports whether a stack block has anything that could bring a framework.
+func hasDependencies(content *hcl.BodyContent) bool {
+	return content.Attributes["packages"] != nil || content.Attributes["requirements"] != nil ||
+		content.Attributes["implied"] != nil || len(content.Blocks.OfType("project")) > 0
+}
+
+// decodeDependencies reads a stack's packages, requirements and projects, and flattens them into the matrix,
+// whose other settings must have been decoded. It returns the credentials that their URLs hold, by name.
+func (d *decoder) decodeDependencies(content *hcl.BodyContent, m *matrix) map[string]string {
+	attributes := content.Attributes
+	projects := d.uniqueBlocks(content.Blocks.OfType("project"))
+	reader := depfile.NewReader(filepath.Dir(d.fileName))
+	reader.Requirements = d.decodeRequirements(attributes["packages"])
+	reader.Constraints = d.decodeRequirements(attributes["constraints"])
+	reader.Overrides = d.decodeRequirements(attributes["overrides"])
+	for _, element := range d.listItems(attributes["requirements"]) {
+		if err := reader.ReadFile(d.resolvePath(normalizeValue("requirements", element.text))); err != nil {
+			d.invalid(element.at, "requirements", err)
+		}
+	}
+	for _, block := range projects {
+		d.decodeProject(block, reader)
+	}
+	d.decodeResolver(content.Blocks.OfType("resolver"), &reader.Found)
+
+	input := &flattenInput{
+		found:      reader.Found,
+		stackFile:  d.fileName,
+		relocate:   d.relocate,
+		declared:   *m.Settings,
+		values:     maps.Clone(m.values),
+		isList:     m.isList,
+		implied:    decodeList(d, attributes["implied"], oneOf(axisNames()...)),
+		onlyIfUsed: attributes[string(Framework)] == nil || len(projects) > 0,
+	}
+	if !d.failed() {
+		d.addCredentials(attributes, input.found.Secrets)
+	}
+
+	var problems []*depfile.Problem
+	m.values, problems = input.flatten(m.Settings)
+	isInThisFile := func(problem *depfile.Problem) bool { return problem.At.File == d.fileName }
+	for _, problem := range problems {
+		if isInThisFile(problem) {
+			d.reportProblem(problem)
+		}
+	}
+	d.otherFileErrors = append(d.otherFileErrors, fileErrorsOf(slices.DeleteFunc(problems, isInThisFile))...)
+	return input.found.Secrets
+}
+
+func placeOf(at hcl.Range) depfile.Place {
+	return depfile.Place{File: at.Filename, Line: at.Start.Line}
+}
+
+// decodeRequirements parses an attribute that lists pip requirements. It leaves their paths as they are written.
+func (d *decoder) decodeRequirements(attribute *hcl.Attribute) []depfile.Requirement {
+	var requirements []depfile.Requirement
+	for _, element := range d.listItems(attribute) {
+		if requirement, ok := decodeItem(d, "requirement", element, parsePackage); ok {
+			requirement.At = placeOf(element.at)
+			requirements = append(requirements, requirement)
+		}
+	}
+	return requirements
+}
 
 var (
-	commentPattern = regexp.MustCompile(`(^|\s)#.*`)
-	hashOption     = regexp.MustCompile(`\s+--hash[= ]\S+`)
-	includeOption  = regexp.MustCompile(`^(?:-r|--requirement)[=\s]*(.+)$`)
+	indexOption    = regexp.MustCompile(`^(-i|-f|--index-url|--extra-index-url|--find-links)`)
+	editableOption = regexp.MustCompile(`^(-e|--editable)[=\s]+`)
 )
 
-// A requirementsReader reads requirements files in pip's format, and the files that they include.
-type requirementsReader struct {
-	packages packageSet
-	visited  map[string]bool
-	// fileErrors has a *FileError for each file with invalid entries, which shows them at their own lines.
-	fileErrors []error
+func parsePackage(text string) (depfile.Requirement, error) {
+	switch {
+	case editableOption.MatchString(text):
+		return depfile.ParseEditable(editableOption.ReplaceAllString(text, ""))
+	case indexOption.MatchString(text):
+		return depfile.Requirement{}, errors.New(
+			"an index cannot be named here; move it to an index block, which says what comes from it")
+	case strings.HasPrefix(text, "-"):
+		return depfile.Requirement{}, errors.New(
+			"only a requirements file takes pip's options; remove this option, or move it to one")
+	}
+	return depfile.ParseRequirement(text)
 }
 
-// read adds a file's requirements to r.packages. It returns an error only if the file cannot be read at all.
-func (r *requirementsReader) read(path string) error {
-	if r.visited[path] {
-		return nil
+func (d *decoder) decodeProject(block *hcl.Block, reader *depfile.Reader) {
+	attributes := d.attributes(block, nil, "extras", "groups")
+	wanted := depfile.Selection{
+		Extras: set.Sorted(decodeList(d, attributes["extras"], parseName)),
+		Groups: set.Sorted(decodeList(d, attributes["groups"], parseName)),
 	}
-	r.visited[path] = true
-	if len(r.visited) > maxRequirementsFiles {
-		return fmt.Errorf("a stack may read %d requirements files; look for ones that include each other",
-			maxRequirementsFiles)
+	if err := reader.ReadProject(d.resolvePath(block.Labels[0]), wanted, placeOf(block.DefRange)); err != nil {
+		d.invalid(block.LabelRanges[0], "project", err)
 	}
-
-	file, err := openDecoder(path)
-	if err != nil {
-		return err
-	}
-	file.source = textfile.Plain(file.source)
-	for _, entry := range splitRequirements(path, string(file.source)) {
-		if err := r.readEntry(path, entry); err != nil {
-			file.invalid(entry.at, "requirement", err)
-		}
-	}
-	if file.diagnostics.HasErrors() {
-		r.fileErrors = append(r.fileErrors, file.fileError())
-	}
-	return nil
 }
 
-// readEntry handles one entry of a file, which is a requirement, an -r option, or empty.
-func (r *requirementsReader) readEntry(path string, entry item) error {
-	text := normalizeValue("requirement", hashOption.ReplaceAllString(entry.text, ""))
-	if text == "" {
-		return nil
+// parseName reads the name of a package, an extra or a group.
+func parseName(text string) (string, error) {
+	requirement, err := version.ParseRequirement(text)
+	if err != nil || requirement.String() != requirement.Name {
+		return "", errors.New("write one name, of letters, digits, dots, dashes and underscores")
 	}
-	if include := includeOption.FindStringSubmatch(text); include != nil {
-		return r.read(resolveRelativeTo(path, include[1]))
-	}
-	return r.packages.add(text, location(entry.at), path)
+	return requirement.Name, nil
 }
 
-// splitRequirements splits a file into entries. It removes comments, and joins a line that ends
-// with a backslash to the next.
-func splitRequirements(path, source string) []item {
-	var entries []item
-	var text string
-	var start hcl.Pos
-	next := hcl.InitialPos
-	for line := range strings.Lines(source + "\n") {
-		if text == "" {
-			start = next
-		}
-		next.Line++
-		next.Byte += len(line)
+// requirementAttributes are those of a stack whose entries may be URLs.
+var requirementAttributes = []string{"packages", "constraints", "overrides"}
 
-		content := strings.TrimSpace(commentPattern.ReplaceAllString(line, ""))
-		content, continues := strings.CutSuffix(content, `\`)
-		text += content
-		if continues {
+// variablesInURLs names the variables that --var set, and that are or are part of a requirement with a URL.
+func (d *decoder) variablesInURLs(attributes hcl.Attributes) []string {
+	var names []string
+	for _, attributeName := range requirementAttributes {
+		attribute := attributes[attributeName]
+		if attribute == nil {
 			continue
 		}
-
-		at := hcl.Range{Filename: path, Start: start, End: hcl.Pos{Byte: next.Byte - 1}}
-		entries = append(entries, item{text: text, at: at})
-		text = ""
+		for _, entry := range d.template(attribute.Expr).items {
+			hasURL := slices.ContainsFunc(entry, func(part templatePart) bool {
+				return strings.Contains(part.text+d.variables[part.variable].String(), "://")
+			})
+			if hasURL {
+				names = append(names, template{items: []templateItem{entry}}.variables()...)
+			}
+		}
 	}
-	return entries
+	return set.Sorted(names)
+}
+
+// addCredentials adds the values from --var that stand for credentials in the URLs of requirements.
+// They are those that are named so, and those before a URL's host.
+func (d *decoder) addCredentials(attributes hcl.Attributes, credentials map[string]string) {
+	var userInfo []string
+	for _, name := range requirementAttributes {
+		if attribute := attributes[name]; attribute != nil {
+			userInfo = append(userInfo, depfile.UserInfoIn(d.template(attribute.Expr).display()))
+		}
+	}
+	for _, name := range d.variablesInURLs(attributes) {
+		if depfile.IsSecretName(name) || strings.Contains(strings.Join(userInfo, ""), interpolation(name)) {
+			credentials["var."+name] = strings.TrimSpace(d.variables[name].String())
+		}
+	}
+}
+
+// pathFromStack returns a path as the flat form of a stack writes it: relative, and starting with a dot.
+func pathFromStack(relative string) string {
+	relative = path.Clean(relative)
+	if relative == "." || relative == ".." || strings.HasPrefix(relative, "../") {
+		return relative
+	}
+	return "./" + relative
 }

@@ -32,6 +32,9 @@ type secrets struct {
 	extensionEnv map[string]map[string]template
 	// variables are those that --var set, and that a private attribute or a URL uses.
 	variables map[string]value
+	// credentials holds the values that the URLs of the dependencies take from the environment or from --var.
+	// Its keys are the names that stand for them: NAME, or var.NAME.
+	credentials map[string]string
 }
 
 // A blockKey names a block. Only copy blocks can share a label, and occurrence tells those apart.

@@ -21,7 +21,8 @@ type Sources struct {
 	Wheels     map[string]Wheel
 	Toolchains map[string]ToolchainImage
 	MPIs       map[string]MPISource
-	// Indexes are sorted by name.
+	// Indexes have those without a role first, by name, and then the others in the order in which they are searched.
+	// Those of a stack's Settings include the ones that its files name.
 	Indexes []Index
 }
 
@@ -118,9 +119,20 @@ func (d *decoder) decodeIndexes(blocks hcl.Blocks) []Index {
 	var indexes []Index
 	indexOfPackage := map[string]string{}
 	for _, block := range d.uniqueBlocks(blocks) {
-		attributes := d.attributes(block, []string{"url", "packages"})
-		index := Index{Name: d.blockName(block), URL: decodeOne(d, attributes["url"], parseURL)}
-		parseName := func(text string) (string, error) {
+		attributes := d.attributes(block, []string{"url"}, "packages", "role")
+		index := Index{
+			Name: d.blockName(block),
+			URL:  decodeOne(d, attributes["url"], parseURL),
+			Role: abi.IndexRole(decodeOne(d, attributes["role"], parseIndexRole)),
+		}
+		if attributes["packages"] == nil && attributes["role"] == nil {
+			d.errorf(block.DefRange, "Missing packages",
+				`Add packages = [...] for those that come from this index, or role = "extra" to search it for all.`)
+		}
+		if index.Role == abi.DefaultIndex && slices.ContainsFunc(indexes, Index.isDefault) {
+			d.errorf(block.DefRange, "Duplicate default index", `Only one index is the default. Write role = "extra".`)
+		}
+		parsePackageName := func(text string) (string, error) {
 			requirement, err := version.ParseRequirement(text)
 			pkg := requirement.Name
 			previous := indexOfPackage[pkg]
@@ -135,11 +147,26 @@ func (d *decoder) decodeIndexes(blocks hcl.Blocks) []Index {
 			}
 			return pkg, nil
 		}
-		index.Packages = set.Sorted(decodeList(d, attributes["packages"], parseName))
+		index.Packages = set.Sorted(decodeList(d, attributes["packages"], parsePackageName))
 		indexes = append(indexes, index)
 	}
-	slices.SortFunc(indexes, func(a, b Index) int { return strings.Compare(a.Name, b.Name) })
+	sortIndexes(indexes)
 	return indexes
+}
+
+var parseIndexRole = oneOf(string(abi.ExtraIndex), string(abi.DefaultIndex), string(abi.FindLinks))
+
+func (i Index) isDefault() bool { return i.Role == abi.DefaultIndex }
+
+func sortIndexes(indexes []Index) {
+	// No name of a block sorts after a tilde.
+	key := func(index Index) string {
+		if index.Role == abi.ExplicitIndex {
+			return index.Name
+		}
+		return "~"
+	}
+	slices.SortStableFunc(indexes, func(a, b Index) int { return strings.Compare(key(a), key(b)) })
 }
 
 func (d *decoder) decodeWheel(block *hcl.Block) Wheel {

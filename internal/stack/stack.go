@@ -29,7 +29,7 @@ type Cell struct {
 	Name string
 	// Stack is the name of the stack block.
 	Stack string
-	// Values holds the canonical value of each axis that the user set.
+	// Values holds the canonical value of each axis that the user set, or that the dependencies imply.
 	Values map[Axis]string
 	*Settings
 }
@@ -97,12 +97,21 @@ type Settings struct {
 const ExtensionAttribute = "extension/"
 
 // Location returns the file and line of one of the stack's attributes, of a requirement given as
-// "packages/NAME", or of an extension. If the stack has no such line, it returns that of the stack block.
+// "packages/NAME", or of an extension. For an implied axis it is the line that implied it.
+// If the stack has no such line, it returns that of the stack block.
 func (s *Settings) Location(attribute string) string {
 	for _, pkg := range s.Packages {
 		if attribute == "packages/"+pkg.Name {
 			return pkg.Location
 		}
+	}
+	for _, local := range s.LocalPackages {
+		if attribute == "packages/"+local.Name {
+			return local.Dir.Location
+		}
+	}
+	if at, isImplied := s.impliedAt[Axis(attribute)]; isImplied {
+		return at
 	}
 	for _, e := range s.Extensions {
 		if strings.HasPrefix(attribute+"/", ExtensionAttribute+e.Name+"/") {
@@ -120,16 +129,21 @@ func location(at hcl.Range) string {
 	return fmt.Sprintf("%s:%d", at.Filename, at.Start.Line)
 }
 
-// HostFiles lists the stack's copy blocks, and then the directories of the extensions whose source is one.
+// HostFiles lists the stack's copy blocks, the directories of the extensions whose source is one,
+// and then those of the local packages.
 func (s *Settings) HostFiles() []*Copy {
 	var all []*Copy
 	for i := range s.Copies {
 		all = append(all, &s.Copies[i])
 	}
 	for _, e := range s.Extensions {
-		if e.Dir != nil {
+		// A required extension shares the directory of a local package.
+		if e.Dir != nil && !e.Required {
 			all = append(all, e.Dir)
 		}
+	}
+	for i := range s.LocalPackages {
+		all = append(all, &s.LocalPackages[i].Dir)
 	}
 	return all
 }

@@ -16,10 +16,10 @@ import (
 var (
 	stackAttributes = append(axisNames(),
 		"packages", "requirements", "conda", "base", "sites", "env", "labels", "jit", "cxx11_abi",
-		"from", "per_site", "compression", "devel", "debug")
+		"from", "per_site", "compression", "devel", "debug", "constraints", "overrides", "implied")
 	stackBlocks = append(
-		[]hcl.BlockHeaderSchema{{Type: "cuda"}, {Type: "exclude"}},
-		namedBlocks("test", "waive", "copy", "run", "extension")...)
+		[]hcl.BlockHeaderSchema{{Type: "cuda"}, {Type: "exclude"}, {Type: "resolver"}},
+		namedBlocks("test", "waive", "copy", "run", "extension", "project")...)
 )
 
 // decodeStack decodes a stack block.
@@ -32,13 +32,15 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 	}
 	content := d.content(block.Body, stackAttributes, stackBlocks...)
 	attributes := content.Attributes
+	blocks := content.Blocks.ByType()
 	m.recordRanges(attributes)
 
 	if attributes["from"] != nil {
 		m.From = decodeOne(d, attributes["from"], d.parseFrom)
 		d.rejectPinnedSettings(content)
-	} else if attributes[string(Framework)] == nil {
-		d.errorf(block.DefRange, "Missing framework", `Every stack needs one, such as framework = "torch==2.7.1".`)
+	} else if attributes[string(Framework)] == nil && !hasDependencies(content) {
+		d.errorf(block.DefRange, "Missing framework", `Every stack needs one, such as framework = "torch==2.7.1", `+
+			"or else a project block, requirements or packages that bring one.")
 	}
 	for _, axis := range Axes {
 		if attribute := attributes[string(axis)]; attribute != nil {
@@ -46,7 +48,6 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 		}
 	}
 
-	m.Packages = d.decodePackages(attributes["packages"], attributes["requirements"])
 	m.Conda = set.Sorted(decodeList(d, attributes["conda"], parseConda))
 	m.Base = decodeOne(d, attributes["base"], parseImage)
 	m.Sites, m.SiteNames = d.decodeSitesAttribute(attributes["sites"])
@@ -63,8 +64,7 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 			`Name them, as in sites = ["topaz"], or remove this line.`)
 	}
 
-	blocks := content.Blocks.ByType()
-	m.Extensions = d.decodeExtensions(blocks["extension"], m.Packages)
+	m.Extensions = d.decodeExtensions(blocks["extension"])
 	m.Copies = d.decodeCopies(blocks["copy"])
 	m.Runs = d.decodeRuns(blocks["run"])
 	d.decodeCUDA(blocks["cuda"], m.Settings)
@@ -74,11 +74,14 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 	m.Tests = d.decodeTests(blocks["test"])
 	m.Waivers = d.decodeWaivers(blocks["waive"])
 
+	credentials := d.decodeDependencies(content, &m)
+
 	// The remaining steps assume that every expression is valid.
 	if !d.failed() {
 		m.secrets = d.findSecrets(content.Blocks, m.Extensions)
+		m.secrets.credentials = credentials
 		m.Waivers = m.secrets.redactWaivers(m.Waivers)
-		m.variant = d.describeVariant(m, block, content.Blocks)
+		m.variant = d.describeVariant(m, block, content)
 	}
 	return m
 }

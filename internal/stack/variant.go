@@ -13,10 +13,13 @@ import (
 
 // lockedAttributes lists, by block, the attributes that decide what a cell's lock holds.
 var lockedAttributes = map[string][]string{
-	"stack":     append(axisNames(), "packages", "requirements", "conda", "base", "from", "sites", "jit"),
+	"stack": append(axisNames(),
+		"packages", "requirements", "constraints", "overrides", "implied", "conda", "base", "from", "sites", "jit"),
+	"project":   {"extras", "groups"},
+	"resolver":  resolverAttributes,
 	"cuda":      {"nvcc", "toolkit", "architectures"},
 	"extension": {"version", "sha256", "subfolder", "requires", "build_requires", "cuda"},
-	"index":     {"packages"},
+	"index":     {"packages", "role"},
 	"mpi":       {"path", "sha256", "release"},
 	"toolchain": {"image", "enable"},
 	"wheel":     {"path", "sha256"},
@@ -24,8 +27,8 @@ var lockedAttributes = map[string][]string{
 
 // describeVariant describes the values from --var that can change a stack's pins and that the names of its cells
 // do not show. It returns "" if there are none.
-func (d *decoder) describeVariant(m matrix, stackBlock *hcl.Block, nested hcl.Blocks) string {
-	blocks := slices.Concat(hcl.Blocks{stackBlock}, nested,
+func (d *decoder) describeVariant(m matrix, stackBlock *hcl.Block, content *hcl.BodyContent) string {
+	blocks := slices.Concat(hcl.Blocks{stackBlock}, content.Blocks,
 		d.blocks["index"], d.blocks["mpi"], d.blocks["toolchain"], d.blocks["wheel"], d.blocks["site"])
 	var variables []string
 	for _, block := range blocks {
@@ -39,8 +42,18 @@ func (d *decoder) describeVariant(m matrix, stackBlock *hcl.Block, nested hcl.Bl
 	}
 
 	var settings []string
+	inURLs := d.variablesInURLs(content.Attributes)
 	for _, name := range variables {
-		settings = append(settings, name+"="+d.variables[name].String())
+		if !slices.Contains(inURLs, name) {
+			settings = append(settings, name+"="+d.variables[name].String())
+		}
+	}
+	if len(inURLs) > 0 {
+		var requirements []string
+		for _, pkg := range slices.Concat(m.Packages, m.Constraints, m.Overrides) {
+			requirements = append(requirements, pkg.String())
+		}
+		settings = append(settings, hashedVariant("packages", requirements))
 	}
 	return strings.Join(set.Sorted(settings, d.privateVariants(m, blocks)), ", ")
 }
@@ -52,8 +65,7 @@ func (d *decoder) privateVariants(m matrix, blocks hcl.Blocks) []string {
 	add := func(block *hcl.Block, attributeName string, value any) {
 		attribute := attributesOf(block)[attributeName]
 		if attribute != nil && len(d.changedVariablesIn(attribute.Expr)) > 0 {
-			hash := sha256.Sum256(fmt.Append(nil, value))
-			variants = append(variants, fmt.Sprintf("%s#%.4x", block.Labels[0], hash))
+			variants = append(variants, hashedVariant(block.Labels[0], value))
 		}
 	}
 	for _, block := range blocks.OfType("mpi") {
@@ -64,6 +76,10 @@ func (d *decoder) privateVariants(m matrix, blocks hcl.Blocks) []string {
 		add(block, "source", m.Extensions[i].Source)
 	}
 	return variants
+}
+
+func hashedVariant(name string, value any) string {
+	return fmt.Sprintf("%s#%.4x", name, sha256.Sum256(fmt.Append(nil, value)))
 }
 
 // VariantName names the entry of the lock that holds the cell's pins for the values that --var gave.

@@ -62,7 +62,7 @@ func (c Cell) writeAttributes(body *hclwrite.Body) {
 		setText(body, string(axis), c.Values[axis])
 	}
 	setText(body, "from", c.From.Text)
-	setList(body, "packages", c.Packages, func(pkg Package) cty.Value { return cty.StringVal(pkg.String()) })
+	c.writeRequirements(body)
 	setList(body, "conda", c.Conda, cty.StringVal)
 	setText(body, "base", c.Base)
 	setList(body, "sites", c.Sites, func(site abi.Site) cty.Value { return cty.StringVal(site.Name) })
@@ -93,8 +93,11 @@ func (c Cell) writeNestedBlocks(body *hclwrite.Body) {
 		setText(cuda, "toolkit", c.Toolkit.Name)
 		setList(cuda, "architectures", c.Architectures, number)
 	}
+	c.writeResolver(body)
 	for _, e := range c.Extensions {
-		writeExtension(appendBlock(body, "extension", e.Name), e)
+		if !e.Automatic {
+			writeExtension(appendBlock(body, "extension", e.Name), e)
+		}
 	}
 	for _, copied := range c.Copies {
 		block := appendBlock(body, "copy", copied.Source)
@@ -119,12 +122,12 @@ func (c Cell) writeNestedBlocks(body *hclwrite.Body) {
 
 func writeExtension(body *hclwrite.Body, e Extension) {
 	// The default source is left out, because a bare name could be read back as a directory of that name.
-	if e.Source != defaultPackage(e.Name) {
+	if e.Source != defaultPackage(e.Name) && !e.Required {
 		setText(body, "source", e.Source)
 	}
 	setText(body, "sha256", e.Archive.SHA256)
 	setText(body, "subfolder", e.Subdir)
-	if e.Dir != nil {
+	if e.Dir != nil && !e.Required {
 		setList(body, "include", e.Dir.Include, cty.StringVal)
 	}
 	setMap(body, "env", e.Env)
@@ -166,6 +169,7 @@ func (c Cell) writeSources(body *hclwrite.Body) {
 		reference := hcl.Traversal{hcl.TraverseRoot{Name: "var"}, hcl.TraverseAttr{Name: variable}}
 		block.SetAttributeTraversal("url", reference)
 		setList(block, "packages", index.Packages, cty.StringVal)
+		setText(block, "role", string(index.Role))
 	}
 }
 

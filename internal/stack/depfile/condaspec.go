@@ -1,0 +1,217 @@
+package depfile
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/base/redact"
+	"stackbuild/internal/base/version"
+)
+
+const condaForge = "conda-forge"
+
+// generalChannels have the same packages as conda-forge, for the most part.
+var generalChannels = []string{"", condaForge, "defaults", "anaconda", "main", "pkgs/main"}
+
+// A condaTable says which conda packages an image gets in another way. Its names are normalized as Python's are.
+type condaTable struct {
+	// Wheels are the frameworks, what depends on them, and what every image has as a wheel.
+	// Renamed holds those whose wheels have another name.
+	Wheels  []string
+	Renamed map[string]string
+	MPIs    []string
+	Dropped []droppedGroup
+	// Runtime matches the low-level packages that an export lists only because others need them.
+	Runtime    []string
+	NotRuntime []string `json:"not_runtime"`
+}
+
+// A droppedGroup matches packages that are left out for one reason.
+type droppedGroup struct {
+	Patterns, Except []string
+	Reason, Fix      string
+}
+
+//go:embed conda.json
+var condaTableJSON []byte
+
+var condaPackages = sync.OnceValue(func() (table condaTable) {
+	if err := json.Unmarshal(condaTableJSON, &table); err != nil {
+		panic(err)
+	}
+	return table
+})
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // The patterns are well formed.
+		return matched
+	})
+}
+
+// A condaSpec is a conda match specification.
+type condaSpec struct {
+	channel, name, build string
+	// versions has its operator, as in "=1.2" or ">=1,<2", or is "".
+	versions string
+	at       Place
+}
+
+var (
+	// condaSpecPattern captures the channel, the name, the versions and the build.
+	condaSpecPattern = regexp.MustCompile(
+		`^(?:(.+)::)?([\w][\w.-]*)(?:\s*((?:[<>=!~]+|\s)[\w.*+!]+(?:[,|][<>=!~]*[\w.*+!]+)*)(?:[=\s]([\w.*+]+))?)?$`)
+	spacedOperator = regexp.MustCompile(`\s*([<>=!~,|]+)\s*`)
+)
+
+func parseCondaSpec(text string, at Place) (condaSpec, error) {
+	match := condaSpecPattern.FindStringSubmatch(spacedOperator.ReplaceAllString(strings.Join(strings.Fields(text), " "), "$1"))
+	if match == nil {
+		return condaSpec{}, fmt.Errorf(`%.80q is not a conda package; write it as "ucx", "ucx=1.15" or "ucx>=1.15"`, text)
+	}
+	return condaSpec{
+		channel:  match[1],
+		name:     strings.ToLower(match[2]),
+		versions: strings.Replace(match[3], " ", "=", 1),
+		build:    match[4],
+		at:       at,
+	}, nil
+}
+
+// String drops the channel, and a build unless it is a pattern, since an exact one exists on only one channel.
+func (s condaSpec) String() string {
+	if strings.Contains(s.build, "*") {
+		return s.name + s.versions + "=" + s.build
+	}
+	return s.name + s.versions
+}
+
+// pipRange converts the versions. For conda, "=2.5" means any 2.5.x.
+func (s condaSpec) pipRange() string {
+	prefix, isPrefix := strings.CutPrefix(s.versions, "=")
+	if !isPrefix || strings.HasPrefix(prefix, "=") || strings.ContainsAny(prefix, ",|") {
+		return s.versions
+	}
+	release := strings.TrimRight(prefix, ".*")
+	isWhole := release == prefix && (strings.Count(release, ".") >= 2 || strings.Trim(release, "0123456789.") != "")
+	switch {
+	case release == "":
+		return ""
+	case isWhole:
+		return "==" + release
+	}
+	return "==" + release + ".*"
+}
+
+// isExport reports whether the specifications were written by `conda env export`, which lists every package.
+func isExport(specs []condaSpec) bool {
+	return slices.ContainsFunc(specs, func(spec condaSpec) bool {
+		return strings.HasPrefix(spec.name, "_") || strings.HasPrefix(spec.name, "ld_impl") ||
+			spec.name == "python" && spec.build != "" && !strings.Contains(spec.build, "*")
+	})
+}
+
+// A condaRemark is said once about all the packages that it concerns.
+type condaRemark struct {
+	// format has a verb for the names.
+	format, fix string
+	names       []string
+	at          Place
+}
+
+// A condaSorter sends each conda package to where an image gets it from.
+type condaSorter struct {
+	*Reader
+	isExport bool
+	remarks  []*condaRemark
+}
+
+func (r *Reader) addCondaSpecs(specs []condaSpec) {
+	sorter := condaSorter{Reader: r, isExport: isExport(specs)}
+	for _, spec := range specs {
+		if spec.name == "" {
+			continue
+		}
+		if err := sorter.add(spec); err != nil {
+			r.Fail(spec.at, "dependency", err)
+		}
+	}
+	for _, remark := range sorter.remarks {
+		r.Remark(abi.Note, remark.at, fmt.Sprintf(remark.format, strings.Join(remark.names, ", ")), remark.fix)
+	}
+}
+
+func (s *condaSorter) add(spec condaSpec) error {
+	table := condaPackages()
+	name := version.PackageName(spec.name)
+	group := slices.IndexFunc(table.Dropped, func(group droppedGroup) bool {
+		return matchesAny(group.Patterns, name) && !slices.Contains(group.Except, name)
+	})
+
+	switch {
+	case name == "python":
+		return s.addPython(spec)
+	case table.Renamed[name] != "" || slices.Contains(table.Wheels, name):
+		return s.addWheel(spec, cmp.Or(table.Renamed[name], name))
+	case slices.Contains(table.MPIs, name):
+		s.MPI = append(s.MPI, Value{Text: name + spec.pipRange(), At: spec.at})
+		s.note(spec.name, spec.at, "conda's %s is left to the stack's mpi axis", "to choose another, set mpi in the stack")
+	case group >= 0:
+		s.note(spec.name, spec.at, "conda's %s: left out, as "+table.Dropped[group].Reason, table.Dropped[group].Fix)
+	case s.isExport && matchesAny(table.Runtime, name) && !slices.Contains(table.NotRuntime, name):
+		s.note(spec.name, spec.at, "conda's %s: left to the packages that need them, as are the exported builds",
+			"to hold one at a version, list it in the stack's conda")
+	case !slices.Contains(generalChannels, spec.channel):
+		s.Remark(abi.Warning, spec.at,
+			fmt.Sprintf("%s is left out, as it is bound to the channel %s and only conda-forge is used",
+				spec.name, redact.URLs(spec.channel)),
+			"if conda-forge has it, list it in the stack's conda; otherwise add its programs with a copy block")
+	default:
+		s.Conda = append(s.Conda, Value{Text: spec.String(), At: spec.at})
+	}
+	return nil
+}
+
+func (s *condaSorter) addPython(spec condaSpec) error {
+	if spec.pipRange() == "" {
+		return nil
+	}
+	preferred, err := version.ParseConstraint(spec.pipRange())
+	if err == nil {
+		s.Python = append(s.Python, Value{Text: string(preferred), At: spec.at})
+	}
+	return err
+}
+
+func (s *condaSorter) addWheel(spec condaSpec, name string) error {
+	wheel, err := version.ParseRequirement(name + spec.pipRange())
+	if err != nil {
+		return fmt.Errorf("%s comes as a wheel, and %w", spec.name, err)
+	}
+	s.Requirements = append(s.Requirements, Requirement{Requirement: wheel, At: spec.at})
+
+	shown := spec.name + spec.versions
+	if name != version.PackageName(spec.name) {
+		shown += " (as " + name + ")"
+	}
+	s.note(shown, spec.at, "conda's %s: installed from the wheel of the same release", "")
+	return nil
+}
+
+// note adds a name to the remark of the given format.
+func (s *condaSorter) note(name string, at Place, format, fix string) {
+	i := slices.IndexFunc(s.remarks, func(remark *condaRemark) bool { return remark.format == format })
+	if i < 0 {
+		s.remarks = append(s.remarks, &condaRemark{format: format, fix: fix, names: []string{name}, at: at})
+		return
+	}
+	s.remarks[i].names = append(s.remarks[i].names, name)
+}

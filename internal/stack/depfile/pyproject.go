@@ -1,0 +1,275 @@
+package depfile
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"stackbuild/internal/base/set"
+	"stackbuild/internal/base/version"
+)
+
+// A project is a directory with a pyproject.toml, a setup.py or a setup.cfg.
+type project struct {
+	dir string
+	// file has no lines if there is no pyproject.toml.
+	file *tomlFile
+	pyproject
+}
+
+// pyproject holds the parts of a pyproject.toml that bear on dependencies.
+type pyproject struct {
+	Project *struct {
+		Name                 string
+		RequiresPython       string `toml:"requires-python"`
+		Dependencies         []string
+		OptionalDependencies map[string][]string `toml:"optional-dependencies"`
+		Dynamic              []string
+	}
+	BuildSystem *struct{} `toml:"build-system"`
+	// DependencyGroups holds requirements, and tables that include other groups.
+	DependencyGroups map[string][]any `toml:"dependency-groups"`
+	Tool             struct {
+		UV     *toolUV
+		Poetry *struct{ Dependencies map[string]any }
+	}
+}
+
+// toolUV is the table [tool.uv].
+type toolUV struct {
+	uvSettings
+	Package   *bool
+	Workspace *struct{ Members, Exclude []string }
+	// Sources holds a table, or a list of them, for each package.
+	Sources                     map[string]any
+	DevDependencies             []string `toml:"dev-dependencies"`
+	ConstraintDependencies      []any    `toml:"constraint-dependencies"`
+	OverrideDependencies        []any    `toml:"override-dependencies"`
+	ExcludeDependencies         []any    `toml:"exclude-dependencies"`
+	BuildConstraintDependencies []any    `toml:"build-constraint-dependencies"`
+}
+
+func openProject(dir string) (*project, error) {
+	path := filepath.Join(dir, pyprojectName)
+	p := &project{dir: dir, file: &tomlFile{path: path}}
+	if !exists(path) {
+		return p, nil
+	}
+	var err error
+	p.file, err = readTOML(path, &p.pyproject)
+	return p, err
+}
+
+// uv returns the project's [tool.uv], which may be empty.
+func (p *project) uv() *toolUV {
+	if p.Tool.UV == nil {
+		return &toolUV{}
+	}
+	return p.Tool.UV
+}
+
+// name returns the normalized name, or "" if only a build can tell it.
+func (p *project) name() string {
+	if p.Project == nil {
+		return ""
+	}
+	parsed, _ := version.ParseRequirement(p.Project.Name) // The build reports an invalid name.
+	return parsed.Name
+}
+
+var setupSection = regexp.MustCompile(`(?m)^\[(metadata|options)\]`)
+
+// isBuildable reports whether the directory describes a package. Many files of these names only configure linters.
+func (p *project) isBuildable() bool {
+	if p.Project != nil || p.BuildSystem != nil || p.Tool.Poetry != nil || exists(filepath.Join(p.dir, "setup.py")) {
+		return true
+	}
+	config, _ := ReadText(filepath.Join(p.dir, "setup.cfg")) // It need not exist.
+	return setupSection.Match(config)
+}
+
+// isProject reports whether there is anything to install or to flatten.
+func (p *project) isProject() bool {
+	return p.isBuildable() || p.uv().Workspace != nil || len(p.DependencyGroups) > 0
+}
+
+// isDynamic reports whether only a build can tell a field of [project].
+func (p *project) isDynamic(field string) bool {
+	if p.Project == nil {
+		return p.isBuildable()
+	}
+	isPoetrys := p.Tool.Poetry != nil && len(p.Tool.Poetry.Dependencies) > 0 && p.Project.Dependencies == nil
+	return isPoetrys || slices.Contains(p.Project.Dynamic, field)
+}
+
+func (p *project) extras() []string {
+	if p.Project == nil {
+		return nil
+	}
+	return normalizedKeys(p.Project.OptionalDependencies)
+}
+
+func (p *project) groups() []string {
+	groups := normalizedKeys(p.DependencyGroups)
+	if p.uv().DevDependencies != nil {
+		return set.Sorted(groups, []string{"dev"})
+	}
+	return groups
+}
+
+func normalizedKeys[T any](table map[string]T) []string {
+	var names []string
+	for key := range table {
+		names = append(names, version.PackageName(key))
+	}
+	slices.Sort(names)
+	return names
+}
+
+// keyFor returns the key of a table that is spelled like a normalized name, or "".
+func keyFor[T any](table map[string]T, name string) string {
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		if version.PackageName(key) == name {
+			return key
+		}
+	}
+	return ""
+}
+
+// workspaceRoot returns the root of the workspace of which the project is a member, or else the project itself.
+// Like uv, it looks no further than the nearest pyproject.toml above.
+func (p *project) workspaceRoot() (*project, error) {
+	if p.uv().Workspace != nil || p.Project == nil {
+		return p, nil
+	}
+	for dir := p.dir; absolute(dir) != "/"; {
+		dir = filepath.Join(dir, "..")
+		if !exists(filepath.Join(dir, pyprojectName)) {
+			continue
+		}
+		root, err := openProject(dir)
+		if err != nil {
+			return nil, err
+		}
+		isThis := func(member string) bool { return absolute(member) == absolute(p.dir) }
+		if slices.ContainsFunc(root.memberDirs(), isThis) {
+			return root, nil
+		}
+		break
+	}
+	return p, nil
+}
+
+// memberDirs lists the members of the project's workspace, other than its root.
+func (p *project) memberDirs() []string {
+	workspace := p.uv().Workspace
+	if workspace == nil {
+		return nil
+	}
+	excluded := p.glob(workspace.Exclude)
+	return slices.DeleteFunc(p.glob(workspace.Members), func(dir string) bool {
+		return dir == filepath.Clean(p.dir) || slices.Contains(excluded, dir) || !exists(filepath.Join(dir, pyprojectName))
+	})
+}
+
+var globCharacter = regexp.MustCompile(`[*?[\\]`)
+
+func (p *project) glob(patterns []string) []string {
+	literalDir := globCharacter.ReplaceAllString(p.dir, `\$0`)
+	var paths []string
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(filepath.Join(literalDir, pattern)) // A malformed pattern matches nothing.
+		paths = append(paths, matches...)
+	}
+	return set.Sorted(paths)
+}
+
+// findLock returns the path of the lock that belongs to a project, or "".
+func findLock(p, root *project) string {
+	for _, path := range []string{filepath.Join(root.dir, uvLockName), filepath.Join(p.dir, pylockName)} {
+		if exists(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+// IsProject reports whether a directory can be named in a project block. One whose pyproject.toml is malformed
+// counts, so that the user gets to see the error.
+func IsProject(dir string) bool {
+	p, err := openProject(dir)
+	return err != nil || p.isProject()
+}
+
+// PackageIn returns the name of the package in a directory, or "" if only its build can tell it.
+// It returns an error if the directory has no package to build.
+func PackageIn(dir string) (string, error) {
+	if err := checkDirectory(dir); err != nil {
+		return "", err
+	}
+	p, err := openProject(dir)
+	if err != nil {
+		return "", err
+	}
+	if !p.isBuildable() {
+		return "", notAProject(dir)
+	}
+	return p.name(), nil
+}
+
+func checkDirectory(dir string) error {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("there is no directory %s; correct the path", dir)
+	}
+	return nil
+}
+
+func notAProject(dir string) error {
+	return fmt.Errorf("%s has no setup.py, and no pyproject.toml with a [project] table; add one, or correct the path",
+		dir)
+}
+
+// A Summary says what a project offers.
+type Summary struct {
+	// Name is "" if only a build can tell it.
+	Name           string
+	Extras, Groups []string
+	// Dynamic is set if only a build can tell the dependencies.
+	Dynamic bool
+	// Lock is the path of the uv.lock or pylock.toml that is honoured, or "".
+	Lock string
+}
+
+// Describe returns the summary of the project in a directory.
+func Describe(dir string) (Summary, error) {
+	p, root, err := openWithRoot(dir)
+	if err != nil {
+		return Summary{}, err
+	}
+	return Summary{
+		Name:    p.name(),
+		Extras:  p.extras(),
+		Groups:  p.groups(),
+		Dynamic: p.isDynamic("dependencies"),
+		Lock:    findLock(p, root),
+	}, nil
+}
+
+// openWithRoot opens a project and the root of its workspace.
+func openWithRoot(dir string) (p, root *project, err error) {
+	if err := checkDirectory(dir); err != nil {
+		return nil, nil, err
+	}
+	p, err = openProject(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !p.isProject() {
+		return nil, nil, notAProject(dir)
+	}
+	root, err = p.workspaceRoot()
+	return p, root, err
+}
