@@ -79,7 +79,8 @@ def isolated_python() -> str:
 
 def build_wheel(settings: Dict[str, Any]) -> Path:
     """Calls the source's backend, and returns its wheel. If that fails, it exits with a hint."""
-    variables = dict(os.environ)
+    # CC and the like are empty if a pinned image has no compiler, and a build would take that for the command.
+    variables = {name: value for name, value in os.environ.items() if value}
     if settings["compiles"] and has_compiler():
         variables = compile_extension.prepare_environment(settings, [])
         # scikit-build-core would compile in a directory with a random name, which can end up in the code.

@@ -1,0 +1,37 @@
+package attest
+
+import (
+	"testing"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/lock"
+)
+
+func TestOnlyPackagesFromAnIndexAreIdentifiedAsSuch(t *testing.T) {
+	files := []lock.File{
+		{Kind: lock.Sdist, Name: "indexed", FileName: "indexed-1.tar.gz", SHA256: "aa"},
+		{Kind: lock.Sdist, Name: "fork", FileName: "v1.tar.gz", SHA256: "bb", URL: "https://example.org/a/v1.tar.gz"},
+		{Kind: lock.Sdist, Name: "other", FileName: "v1.tar.gz", SHA256: "cc", URL: "https://example.org/b/v1.tar.gz"},
+	}
+	build := Build{
+		Inputs: lock.Cell{lock.WheelsInput: {Files: map[string][]lock.File{"packages": files}}},
+		Local:  map[string]string{"my-app": "sha256:dd"},
+	}
+	want := map[string]string{
+		"indexed": "pkg:pypi/indexed@1 aa",
+		"fork":    "pkg:generic/fork@1 bb",
+		"My_App":  "pkg:generic/My_App@1 dd",
+	}
+	for name := range want {
+		build.Inventory = append(build.Inventory, abi.Package{Kind: abi.PythonPackage, Name: name, Version: "1"})
+	}
+
+	for _, component := range components(build) {
+		if got := component.PackageURL + " " + (*component.Hashes)[0].Value; got != want[component.Name] {
+			t.Errorf("%s: got %s, want %s", component.Name, got, want[component.Name])
+		}
+	}
+	if got := dependencies(build); len(got) != len(files)+len(build.Local) {
+		t.Errorf("the provenance lists %v", got)
+	}
+}
