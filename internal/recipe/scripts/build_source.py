@@ -7,6 +7,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -125,6 +126,8 @@ def copy_with_runpaths(wheel: Path, copy: Path) -> None:
 
 def main() -> None:
     settings = json.loads(Path("/recipe/extension.json").read_text(encoding="utf-8"))
+    # A backend may be a program that expects the C++ runtime of a system, as uv's does.
+    subprocess.run(["/sbin/ldconfig"], check=True)
     wheel = build_wheel(settings)
     OUTPUT.mkdir()
     if settings["compiles"]:
