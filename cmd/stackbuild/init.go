@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/pipeline/scaffold"
 	"stackbuild/internal/report"
@@ -96,6 +97,9 @@ func (a *app) showNewStack(result scaffold.Result) error {
 		text := remark.Message
 		if remark.Location != "" {
 			text = remark.Location + ": " + text
+		}
+		if remark.Severity != abi.Note && remark.Fix != "" {
+			text += "; " + remark.Fix
 		}
 		a.stderr.Note(text)
 		result.Notes = append(result.Notes, text)

@@ -13,6 +13,9 @@ import (
 	"stackbuild/internal/base/errkind"
 )
 
+// ErrUnknownKind says that a file or a directory is nothing that can be audited.
+var ErrUnknownKind = errors.New("not an image, a root filesystem, a conda prefix, a virtualenv or a wheel")
+
 // openDirectory opens an unpacked root filesystem, or a Python environment on this machine.
 // If program names one of the directory's interpreters, the directory is taken for an environment.
 func openDirectory(name, program string, job map[string]string) (*openTarget, error) {
@@ -42,8 +45,8 @@ func openDirectory(name, program string, job map[string]string) (*openTarget, er
 	if _, err := os.ReadDir(dir); errors.Is(err, fs.ErrPermission) {
 		return nil, errkind.Usage("%w", err)
 	}
-	return nil, errkind.Usage("%s is not an image, a root filesystem, a conda prefix, a virtualenv or a wheel; "+
-		"for an environment, give the directory that holds bin/python", name)
+	return nil, errkind.Usage("%s is %w; for an environment, give the directory that holds bin/python",
+		name, ErrUnknownKind)
 }
 
 // looksLikeRoot reports whether a directory has /etc, and either /usr or a loader and no bin/python.

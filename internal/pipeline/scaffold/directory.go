@@ -6,10 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/localfile"
+	"stackbuild/internal/stack/depfile"
 )
 
 // DefaultStackFile is the stack file that a directory on the command line stands for.
@@ -49,13 +49,15 @@ func IsProject(path string) bool {
 	case hasAny("conda-meta", "oci-layout") || hasAny("etc") && hasAny("usr"):
 		return false
 	}
-	return len(dependencyFilesIn(path)) > 0
+	return len(dependencyFilesIn(path)) > 0 || depfile.IsProject(path)
 }
 
-// IsDependencyFile reports whether a file's name is like that of one that the requirements attribute takes.
+// IsDependencyFile reports whether a path is a file that lists dependencies, to go by its name.
+// Those of other tools count, because package stack says how to convert them.
 func IsDependencyFile(path string) bool {
-	extensions := []string{".txt", ".in", ".pip", ".toml", ".lock", ".yml", ".yaml"}
-	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path))) && isFile(path)
+	name := filepath.Base(path)
+	isOtherTools := filepath.Ext(name) == ".lock" || name == "Pipfile" || name == "pixi.toml"
+	return (depfile.IsDependencyFile(path) || isOtherTools || name == setupFile) && isFile(path)
 }
 
 // WriteMissing writes a directory's stack file as `stackbuild init` would. The result has no Path if there is one.

@@ -37,7 +37,7 @@ func (d *projectDrafter) ensureFramework() error {
 	}
 
 	d.attributes[string(stack.Framework)] = imported.PlainPackage
-	d.addNote("No dependency file names a framework, but %s is imported by %s. Add a version to choose a release",
+	d.addNote("The dependencies name no framework, but %s is imported by %s. Add a version to choose a release",
 		imported.ImportName, countFiles(imported.files))
 
 	// A stack that names its framework has Horovod and MPI unless it says otherwise.

@@ -31,11 +31,9 @@ func writeFromProject(request Request) (Result, error) {
 		dir = filepath.Dir(dir)
 	}
 	output := cmp.Or(request.Output, filepath.Join(dir, DefaultStackFile))
-	drafter, err := newProjectDrafter(projectRootOf(request.Target), request.Name, output)
-	if err != nil {
-		return Result{}, err
-	}
+	drafter := newProjectDrafter(projectRootOf(request.Target), request.Name, output)
 
+	var err error
 	if isDirectory(request.Target) || filepath.Base(request.Target) == setupFile {
 		err = drafter.addDirectory()
 	} else {
@@ -66,13 +64,10 @@ func projectRootOf(target string) string {
 	return dir
 }
 
-func newProjectDrafter(dir, name, output string) (*projectDrafter, error) {
-	p, err := readProject(dir)
-	if err != nil {
-		return nil, err
-	}
-	name = cmp.Or(name, stackName(p.name()), stackName(baseName(dir)), "project")
-	return &projectDrafter{draft: &draft{name: name, attributes: map[string]string{}}, project: p, output: output}, nil
+func newProjectDrafter(dir, name, output string) *projectDrafter {
+	p := readProject(dir)
+	name = cmp.Or(name, stackName(p.summary.Name), stackName(baseName(dir)), "project")
+	return &projectDrafter{draft: &draft{name: name, attributes: map[string]string{}}, project: p, output: output}
 }
 
 // baseName returns the name of a directory, even if the path is "." or "..".
@@ -99,7 +94,7 @@ func (d *projectDrafter) addFile(path string) error {
 // addDirectory makes the stack take the directory's dependencies and its code.
 func (d *projectDrafter) addDirectory() error {
 	p := d.project
-	if p.isPackage() {
+	if p.fitsBlock {
 		d.projectBlock = &projectBlock{path: d.fromOutput(p.dir), available: p.options()}
 	}
 	if err := d.addDependencyFile(); err != nil {
@@ -113,8 +108,11 @@ func (d *projectDrafter) addDirectory() error {
 	if err != nil {
 		return err
 	}
-	// The root of a workspace need not be a package itself.
-	if len(cell.LocalPackages) == 0 || !p.isPackage() {
+	isInstalled := slices.ContainsFunc(cell.LocalPackages, func(local stack.LocalPackage) bool {
+		return d.fromOutput(local.Dir.Path) == d.fromOutput(p.dir)
+	})
+	// The code of a workspace is in its members.
+	if !isInstalled && !p.isWorkspace() {
 		d.copied = d.fromOutput(p.dir)
 		d.addNote("The directory is not a package, so its files are copied to %s, less those that .gitignore or "+
 			".dockerignore lists. To leave out data too, add exclude to the copy block", copyDestination)
@@ -126,7 +124,7 @@ func (d *projectDrafter) addDirectory() error {
 func (d *projectDrafter) addDependencyFile() error {
 	p := d.project
 	files := dependencyFilesIn(p.dir)
-	if p.isPackage() && p.hasDependencies() {
+	if p.fitsBlock && p.hasDependencies() {
 		// The file can name indexes, which setup.py cannot pass on, and it can be read without running anything.
 		if usual := usualAmong(files); len(usual) > 0 && p.hasComputedDependencies() && p.setupMentions(usual[0]) {
 			d.requirements = []string{d.fromOutput(filepath.Join(p.dir, usual[0]))}
@@ -140,12 +138,13 @@ func (d *projectDrafter) addDependencyFile() error {
 		return err
 	}
 	d.requirements = []string{d.fromOutput(filepath.Join(p.dir, chosen))}
-	if p.isPackage() {
+	if p.fitsBlock {
 		d.addNote("The project declares no dependencies, so they come from %s", chosen)
+	} else {
+		d.addNote("The dependencies come from %s", chosen)
 	}
 	if others := slices.DeleteFunc(files, func(file string) bool { return file == chosen }); len(others) > 0 {
-		d.addNote("Not used unless they are added to requirements, or %s includes them: %s",
-			chosen, strings.Join(others, ", "))
+		d.addNote("You can also add %s to requirements", countFiles(others))
 	}
 	return nil
 }
@@ -165,9 +164,9 @@ func (d *projectDrafter) chooseAmong(files []string) (string, error) {
 	case len(usual) > 0:
 		// An environment.yml often has the framework, and leaves the rest to requirements.txt.
 		return usual[max(0, slices.IndexFunc(usual, d.fileNamesFramework))], nil
-	case len(files) == 1 && !(p.isPackage() && forDevelopers.MatchString(strings.TrimSuffix(files[0], ".txt"))):
+	case len(files) == 1 && !(p.fitsBlock && forDevelopers.MatchString(strings.TrimSuffix(files[0], ".txt"))):
 		return files[0], nil
-	case p.isPackage():
+	case p.fitsBlock:
 		if len(files) > 0 {
 			d.addNote("The project declares no dependencies. To take them from %s, add requirements",
 				strings.Join(files, " or "))

@@ -85,13 +85,25 @@ func TestDraftsFromProjects(t *testing.T) {
 				"export.py": "import tensorflow", "env/pyvenv.cfg": "", "env/a.py": "import tensorflow",
 				"env/b.py": "import tensorflow", "other.py": "# import mxnet\nimport mxnet_like",
 			},
-			want: `stack "my-app" { framework = "torch"` + noMPI + ` requirements = ["requirements.txt"]` + copyBlock + ` }`,
+			want: `stack "my-app" { framework = "torch"` + noMPI + ` requirements = ["requirements.txt"]` +
+				copyBlock + ` }`,
 			note: "torch is imported by train.py and net/model.py",
 		},
 		"one file, which requires MPI": {
 			files:  files{"requirements/base.txt": "mpi4py", "train.py": importTorch},
 			target: "requirements/base.txt",
 			want:   `stack "my-app" { framework = "torch" horovod = "none" requirements = ["base.txt"] }`,
+		},
+		"a workspace with no package at its root": {
+			files: files{
+				"pyproject.toml":     "[tool.uv.workspace]\nmembers = ['lib']",
+				"lib/pyproject.toml": packageHeader + "dependencies = ['torch']",
+			},
+			want: `stack "my-app" { project "." {} }`,
+		},
+		"a project that uv does not install": {
+			files: files{"pyproject.toml": packageHeader + "dependencies = ['torch']\n[tool.uv]\npackage = false"},
+			want:  `stack "demo" { project "." {}` + copyBlock + ` }`,
 		},
 		"a companion decides the release": {
 			files:  files{"needs.txt": "torchvision==0.16.2", "train.py": importTorch},
@@ -116,7 +128,8 @@ func TestDraftsFromProjects(t *testing.T) {
 		},
 		"a framework that only the tests require": {
 			files: files{
-				"a.py": importTorch, "pyproject.toml": packageHeader + "[project.optional-dependencies]\ntest = ['torch']",
+				"a.py":           importTorch,
+				"pyproject.toml": packageHeader + "[project.optional-dependencies]\ntest = ['torch']",
 			},
 			want: `stack "demo" { framework = "torch"` + noMPI + ` project "." { extras = [] } }`,
 		},
@@ -152,7 +165,7 @@ func TestPathsLeadFromTheOutput(t *testing.T) {
 
 func TestNothingIsWrittenForAProjectThatDoesNotRead(t *testing.T) {
 	for want, content := range map[string]files{
-		"requirements.txt:2":        {"requirements.txt": "torch\nnumpy=1.26"},
+		"requirements.txt:2":        {"requirements.txt": "torch\nnumpy >>> 1"},
 		"pyproject.toml:1":          {"pyproject.toml": "[project\nname = 'a'"},
 		"requirements-gpu.txt":      {"requirements-cpu.txt": "torch", "requirements-gpu.txt": "torch"},
 		"name a stack file":         {"nightly.hcl": ""},

@@ -59,7 +59,7 @@ type Result struct {
 // Write reads or audits the target, drafts a stack from what it finds, and writes it to a file that must not exist.
 func Write(ctx context.Context, request Request) (Result, error) {
 	target := request.Target
-	if IsProject(target) || IsDependencyFile(target) || filepath.Base(target) == setupFile && isFile(target) {
+	if IsProject(target) || IsDependencyFile(target) {
 		if request.JobEnv != "" {
 			return Result{}, errkind.Usage("--env is for an environment or an image, and %s is neither", target)
 		}
@@ -67,6 +67,10 @@ func Write(ctx context.Context, request Request) (Result, error) {
 	}
 
 	d, err := draftFrom(ctx, request)
+	if errors.Is(err, targets.ErrUnknownKind) {
+		return Result{}, errkind.Usage("%s is not a project, an environment, an image or a wheel; give a file "+
+			"of dependencies, or a directory that has one, a setup.py or bin/python", target)
+	}
 	if err != nil {
 		return Result{}, err
 	}
