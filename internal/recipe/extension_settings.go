@@ -1,7 +1,6 @@
 package recipe
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"strings"
@@ -24,8 +23,10 @@ type extensionSettings struct {
 	Env map[string]string `json:"env"`
 	// Source is set if the package was resolved with the stack's requirements.
 	Source *backendSettings `json:"source,omitempty"`
-	// Block is how to write an extension block for a package that has none.
-	Block string `json:"block,omitempty"`
+	// NoBlock is set if the package has no extension block, and Local if it is in one of the user's directories.
+	// They decide the hint for a failed build.
+	NoBlock bool `json:"no_block,omitempty"`
+	Local   bool `json:"local,omitempty"`
 	// Patches are the names of 0.patch, 1.patch and so on, for messages and the build record.
 	Patches []string `json:"patches"`
 	// Imports are the modules that the test imports. If there are none, the script takes them from the wheel.
@@ -59,6 +60,8 @@ func newExtensionSettings(build plan.Build, extension plan.Extension) extensionS
 		Name:          extension.Name,
 		Dir:           path.Join(stack.ExtensionSource, extension.Subdir),
 		Env:           extensionEnv(extension),
+		NoBlock:       extension.Automatic,
+		Local:         isLocalPackage(extension),
 		Patches:       []string{},
 		Imports:       extension.Imports,
 		Ops:           extension.Ops,
@@ -74,9 +77,6 @@ func newExtensionSettings(build plan.Build, extension plan.Extension) extensionS
 	if len(extension.Imports) == 0 {
 		settings.Imports = builtIn.Imports
 	}
-	if extension.Automatic {
-		settings.Block = emptyBlockFor(extension.Name)
-	}
 	if everySiteHasAVX2(build.Declared.Sites) {
 		settings.Native = append(settings.Native, "-mavx2")
 		settings.Flags = builtIn.AVX2Flags
@@ -85,11 +85,6 @@ func newExtensionSettings(build plan.Build, extension plan.Extension) extensionS
 		settings.Patches = append(settings.Patches, path.Base(patch.Name))
 	}
 	return settings
-}
-
-// emptyBlockFor returns an extension block that takes over the build of one of the stack's packages.
-func emptyBlockFor(pkg string) string {
-	return fmt.Sprintf("extension %q {}", pkg)
 }
 
 // extensionEnv returns the variables for an extension's build. Those of its block override the built-in recipe's.

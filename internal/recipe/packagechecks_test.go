@@ -70,17 +70,17 @@ print(*modules_of("my-app", """
 
 func TestAFailedBuildGetsAHintThatFitsItsSource(t *testing.T) {
 	tests := []struct{ errors, settings, want string }{
-		{"No module named 'Cython'", "", `build_requires in a block extension "x" {}`},
+		{"No module named 'Cython'", "", `extension "x" {} to the stack, and list "x" in packages`},
 		{"No module named 'Cython'", "local=True", "build-system.requires in its pyproject.toml"},
 		{"fatal error: sndfile.h: No such file", "compiles=True", "provides sndfile.h to conda"},
-		{"error: command 'gcc' failed: No such file or directory", "", `needs a compiler. Add a block extension "x"`},
+		{"error: command 'gcc' failed: No such file or directory", "", "it needs a compiler, which"},
 		{"error: anything", "compiles=True, on_pin=True", "the pinned image has none"},
 	}
 	for _, test := range tests {
 		output, err := runPython(t, "", "-c", `
 import os, sys, build_source
 os.environ["CC"] = ""
-defaults = dict(block='extension "x" {}', local=False, compiles=False, on_pin=False)
+defaults = dict(name="x", local=False, compiles=False, on_pin=False)
 print(build_source.hint_for(sys.argv[1], dict(defaults, `+test.settings+`)))`, test.errors)
 		if err != nil || !strings.Contains(output, test.want) {
 			t.Errorf("%s with %s: got %q and %v, want %q", test.errors, test.settings, output, err, test.want)

@@ -199,7 +199,6 @@ type sourceSettings struct {
 	Compiles bool `json:"compiles"`
 	// OnPin is set if the step's root is a whole image, whose packages the build must not see.
 	OnPin bool `json:"on_pin"`
-	Local bool `json:"local"`
 }
 
 // newSourceSettings leaves the C++ standard and the string ABI to the source and the compiler, as pip does.
@@ -210,14 +209,14 @@ func (b *builder) newSourceSettings(s source) sourceSettings {
 			Name:      s.Name,
 			Dir:       backend.Dir,
 			Source:    &backend,
-			Block:     emptyBlockFor(s.Name),
+			NoBlock:   true,
+			Local:     s.local != nil,
 			Env:       map[string]string{},
 			Libraries: stackLibraryDir,
 			Headers:   []string{},
 		},
 		Compiles: s.Native,
 		OnPin:    b.isDerived(),
-		Local:    s.local != nil,
 	}
 	if s.Native {
 		settings.Native = cpuFlags(b.build)

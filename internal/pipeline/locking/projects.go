@@ -55,6 +55,7 @@ func (c *cellLocker) readLocalPackages(ctx context.Context, pythons []string) er
 			return err
 		}
 		c.known.Sources.LocalPackages = append(c.known.Sources.LocalPackages, local)
+		c.requireBlockFor(local.Metadata.Name)
 
 		for _, python := range plan.Pythons(c.written) {
 			if !extension.MetadataOf(local.Metadata).RunsOn(python) {
@@ -65,6 +66,20 @@ func (c *cellLocker) readLocalPackages(ctx context.Context, pythons []string) er
 		}
 	}
 	return nil
+}
+
+// requireBlockFor makes an extension block that gives no source apply to the local package of its name.
+// The stack's reader cannot, if only the package's build tells that name.
+func (c *cellLocker) requireBlockFor(pkg string) {
+	index := slices.IndexFunc(c.written.Extensions, func(e stack.Extension) bool { return e.Source == pkg })
+	if index < 0 {
+		return
+	}
+	settings := *c.written.Settings
+	settings.Extensions = slices.Clone(settings.Extensions)
+	settings.Extensions[index].Required = true
+	c.written.Settings = &settings
+	c.declared.Settings = &settings
 }
 
 func (c *cellLocker) ruleOutPython(python, reason string) {

@@ -20,20 +20,21 @@ import source_backend
 BUILT = Path("/build/wheel")
 OUTPUT = Path("/out/wheel")
 
-# The keys of these tables are patterns, and their values are hints, as in compile_extension.py.
+# The keys of this table are patterns, and its values are hints, as in compile_extension.py.
 HINTS = {
     r"urlopen error|name resolution|Network is unreachable|Connection refused|ProxyError|resolve (host|proxy)": (
         "it reached for the network, which a build does not have. Choose a release that has a wheel, "
-        "or turn the download off with env or patches in @BLOCK@"
+        "or turn the download off with env or patches. @BLOCK@"
     ),
     r"(?i)\b(cargo|rustc|rust compiler)\b": (
         "it needs Rust and its crates, which a build does not have. Choose a release that has a wheel for this Python"
     ),
     r"No module named '(\w+)": "its build imports {}, and does not require it. Add what provides that to @REQUIRES@",
-    r"error: (\S+): No such|cannot find -l(\w+)": "add the package that provides {} to @CONDA@",
-    r"(\w+[-_]config)\b.*(?:not found|No such file)": "add the package that provides {} to @CONDA@",
+    r"error: (\S+): No such|cannot find -l(\w+)": "add the package that provides {} to conda in @STACK@",
+    r"(\w+[-_]config)\b.*(?:not found|No such file)": "add the package that provides {} to conda in @STACK@",
 }
 MISSING_COMPILER = r"\b(?:gcc|g\+\+|cc|c\+\+)\b.*(?:not found|No such file)|[Uu]nknown compiler|CMAKE_C\w*_COMPILER"
+NEEDS_COMPILER = "it needs a compiler, which nothing in its source shows. An extension gets one. @BLOCK@"
 PIN_LACKS_COMPILER = (
     "it needs a compiler, and the pinned image has none. Choose a release that has a wheel, "
     "add it to the stack of the pinned image, or build on an image that was made with --devel"
@@ -43,24 +44,24 @@ LOCAL_HINT = (
     "The build has no .git, and none of the files that an ignore file lists"
 )
 DEFAULT_HINT = (
-    "this release may not support this Python or compiler. Choose another one, or fix it with env or patches in @BLOCK@"
+    "this release may not support this Python or compiler. Choose another one, or fix it with env or patches. @BLOCK@"
 )
 
 
 def hint_for(errors: str, settings: Dict[str, Any]) -> str:
-    """Suggests a fix for a failed build. A stack that builds on a pin can have no extension and no conda package."""
-    pin = " in the stack of the pinned image" if settings["on_pin"] else ""
-    block = f"a block {settings['block']}{pin}"
+    """Suggests a fix for a failed build."""
     if settings["on_pin"] and settings["compiles"] and not has_compiler():
         return PIN_LACKS_COMPILER
 
-    hints = dict(HINTS)
-    if not settings["compiles"]:
-        hints = {MISSING_COMPILER: "nothing in its source shows that it needs a compiler. Add @BLOCK@", **hints}
-    hint = compile_extension.hint_for(errors, hints, LOCAL_HINT if settings["local"] else DEFAULT_HINT)
+    is_local = settings.get("local")
+    hints = HINTS if settings["compiles"] else {MISSING_COMPILER: NEEDS_COMPILER, **HINTS}
+    hint = compile_extension.hint_for(errors, hints, LOCAL_HINT if is_local else DEFAULT_HINT)
 
-    requires = "build-system.requires in its pyproject.toml" if settings["local"] else "build_requires in @BLOCK@"
-    return hint.replace("@REQUIRES@", requires).replace("@BLOCK@", block).replace("@CONDA@", "conda" + pin)
+    # A stack that builds on a pin can have no extension and no conda package.
+    stack = "the stack of the pinned image" if settings["on_pin"] else "the stack"
+    requires = "build-system.requires in its pyproject.toml" if is_local else "build_requires. @BLOCK@"
+    block = compile_extension.how_to_add_block(settings, stack)
+    return hint.replace("@REQUIRES@", requires).replace("@BLOCK@", block).replace("@STACK@", stack)
 
 
 def has_compiler() -> bool:

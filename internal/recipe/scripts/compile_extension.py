@@ -143,6 +143,16 @@ def hint_for(errors: str, hints: Dict[str, str], default: str) -> str:
     return default
 
 
+def how_to_add_block(settings: Dict[str, Any], stack: str) -> str:
+    """Says how to give a package an extension block, in which the settings that a hint names belong."""
+    name = settings["name"]
+    advice = f'To change how it is built, add a block extension "{name}" {{}} to {stack}'
+    if settings.get("local"):
+        return advice
+    # A block for a package that is not listed would take the newest release, whatever other packages require.
+    return f'{advice}, and list "{name}" in packages if only another package requires it'
+
+
 def run_build(command: List[str], directory: str, variables: Dict[str, str]) -> Optional[str]:
     """Runs a build and prints its output. If it fails, returns the lines that report errors."""
     process = subprocess.Popen(
@@ -179,8 +189,8 @@ def build_wheel(settings: Dict[str, Any], variables: Dict[str, str]) -> Path:
     errors = run_build(command, settings["directory"], variables)
     if errors is not None:
         hint = hint_for(errors, HINTS, DEFAULT_HINT)
-        if "block" in settings:
-            hint += f". To change how it is built, add {settings['block']} to the stack, and put the settings there"
+        if settings.get("no_block"):
+            hint += f". {how_to_add_block(settings, 'the stack')}"
         sys.exit("hint: " + hint)
     return next(Path("/build/wheel").glob("*.whl"))
 
