@@ -62,7 +62,7 @@ var Chapters = []Chapter{
 	},
 	{
 		Title: "What a stack adds",
-		Rules: []*Rule{ProjectFiles, UnsetVariable, CredentialFiles, PrivateFiles},
+		Rules: []*Rule{ProjectFiles, UnsetVariable, CredentialFiles, PrivateFiles, UntestedImport},
 	},
 }
 

@@ -47,6 +47,17 @@ var (
 		Waivable: true,
 	}
 
+	UntestedImport = &Rule{
+		ID:    "untested-import",
+		Title: "A package that was built could not be imported during the build",
+		Explanation: "The test imports the top-level packages of each project and automatic extension. One that " +
+			"fails may need a GPU, a display or arguments, which a build does not have. So this is a warning, and " +
+			"the image's manifest does not list that import among its tests.",
+		Fix:      "Add what the package lacks to the requirements, or waive the rule if it cannot work in a build.",
+		Source:   "https://docs.python.org/3/reference/import.html#regular-packages",
+		Waivable: true,
+	}
+
 	PrivateFiles = &Rule{
 		ID:    "private-files",
 		Title: "Other users cannot read what a run block made",

@@ -69,8 +69,7 @@ var (
 		Explanation: "Offline, it is a warning if a wheel is in neither the catalogue nor the lock, or if an image " +
 			"has not been pulled. It is also a warning if a site does not tell `check` its driver, GPUs or " +
 			"launcher. Facts that were inferred from a sibling build get a note. A wheel whose symbols do not show " +
-			"its string ABI is an error. A build warns if it could not import a project or an automatic extension, " +
-			"which may need a GPU or a display.",
+			"its string ABI is an error.",
 		Fix: "Run `stackbuild lock` where there is a network, or set cxx11_abi. For a site, add the " +
 			"missing settings.",
 		Source: "https://gcc.gnu.org/onlinedocs/libstdc++/manual/using_dual_abi.html",

@@ -69,7 +69,7 @@ func failedImportFindings(outputs *layer.Tree) ([]abi.Finding, error) {
 		fix := "if it lacks a package, add that to the requirements; if it needs a GPU, a display or arguments, " +
 			"which a build does not have, waive this. `stackbuild run` with `python -c 'import " + failure.Module +
 			"'` shows the traceback"
-		findings = append(findings, rules.NotChecked(abi.Warning, message, fix))
+		findings = append(findings, rules.UntestedImport.Finding(abi.Warning, message, fix))
 	}
 	return findings, nil
 }
