@@ -96,14 +96,17 @@ func (f *flattener) addLocalPackage(r depfile.Requirement) error {
 
 // addAddress records where to fetch a requirement on a URL or a file, and returns the URL that may be published.
 func (f *flattener) addAddress(r depfile.Requirement) (string, error) {
-	stored, address := f.withoutCredentials(r.URL), r.URL
+	stored := f.withoutCredentials(r.URL)
+	address := r.URL
 	hash := onlyHash(r)
 	if r.Path != "" {
 		var err error
-		if hash, err = f.hashFile(r); err != nil {
+		hash, err = f.hashFile(r)
+		if err != nil {
 			return "", err
 		}
-		stored, address = f.sourceOf(r), depfile.FileURL(f.pathToOpen(r))
+		stored = f.sourceOf(r)
+		address = depfile.FileURL(f.pathToOpen(r))
 	}
 
 	var fields []string
@@ -168,7 +171,8 @@ func (f *flattener) hashFile(r depfile.Requirement) (string, error) {
 		return "", err
 	}
 	if len(r.Hashes) > 0 && !slices.Contains(r.Hashes, sum.Encoded()) {
-		return "", fmt.Errorf("%s has the SHA-256 hash %s, and not the one given; restore the file, or correct the hash",
+		return "", fmt.Errorf(
+			"%s has the SHA-256 hash %s, and not the one given; restore the file, or correct the hash",
 			path, sum.Encoded())
 	}
 	return sum.Encoded(), nil

@@ -72,7 +72,7 @@ var urlInSource = regexp.MustCompile(`[A-Za-z][A-Za-z0-9+.-]*://[^\s"]+`)
 func maskSource(source []byte) []byte {
 	return urlInSource.ReplaceAllFunc(source, func(address []byte) []byte {
 		redacted := redact.URLs(string(address))
-		if redacted == string(address) {
+		if redacted == string(address) || !strings.Contains(redacted, redact.Mask) {
 			return address
 		}
 		before := redacted[:strings.Index(redacted, redact.Mask)]

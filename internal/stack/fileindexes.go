@@ -50,7 +50,8 @@ func (f *flattener) unassigned(found depfile.Index, name string, earlier []Index
 	return slices.DeleteFunc(set.Sorted(found.Packages), func(pkg string) bool {
 		other := Sources{Indexes: earlier}.IndexOf(pkg)
 		if other != nil && other.Name != name {
-			f.found.Remark(abi.Note, found.At, fmt.Sprintf("%s comes from the index %q, and not this one", pkg, other.Name),
+			f.found.Remark(abi.Note, found.At,
+				fmt.Sprintf("%s comes from the index %q, and not this one", pkg, other.Name),
 				"list it in only one index")
 		}
 		return other != nil

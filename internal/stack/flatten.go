@@ -28,6 +28,8 @@ type flattenInput struct {
 	implied []string
 	// onlyIfUsed is set if the stack has Horovod and MPI only if its dependencies use them.
 	onlyIfUsed bool
+	// projectFiles and directoryFiles come from the blocks of those types.
+	projectFiles, directoryFiles []fileSelection
 }
 
 // A flattener holds the state of one call of flatten. It changes its own copy of what was found.
@@ -54,6 +56,7 @@ func (input *flattenInput) flatten(settings *Settings) (map[Axis][]string, []*de
 	f.matchExtensions()
 	f.implyAxes()
 	f.addPackages()
+	f.selectFiles()
 	f.addIndexes()
 	f.addCondaEnvironment()
 
@@ -140,7 +143,8 @@ func (f *flattener) replaceByExtension(r depfile.Requirement, e *Extension) erro
 		e.Sdist.Range = intersection(e.Sdist.Range, r.Range)
 		e.Source = e.Sdist.String()
 	} else if r.Range != "" {
-		f.found.Remark(abi.Note, r.At, fmt.Sprintf("the extension at %s replaces %s, whatever its version", e.Location, r),
+		f.found.Remark(abi.Note, r.At,
+			fmt.Sprintf("the extension at %s replaces %s, whatever its version", e.Location, r),
 			"remove the source of that block to compile the required release")
 	}
 	if r.Extras != "" {
@@ -214,7 +218,8 @@ func (f *flattener) addPackage(packages *packageSet, r depfile.Requirement, must
 	}
 	if r.IsDirect() {
 		var err error
-		if pkg.URL, err = f.addAddress(r); err != nil {
+		pkg.URL, err = f.addAddress(r)
+		if err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/version"
@@ -116,8 +117,9 @@ func (f *flattener) checkPython() {
 	for _, value := range f.values[Python] {
 		for _, hint := range f.found.RequiresPython {
 			if supported := version.Constraint(hint.Text); !version.Overlap(version.Constraint(value), supported) {
-				f.found.Fail(hint.At, "requires-python", fmt.Errorf("%s contradicts python = %q (%s); change one of the two",
-					supported.On("python"), value, f.declared.Location(string(Python))))
+				f.found.Fail(hint.At, "requires-python",
+					fmt.Errorf("%s contradicts python = %q (%s); change one of the two",
+						supported.On("python"), value, f.declared.Location(string(Python))))
 			} else if !f.isList[Python] {
 				f.values[Python] = []string{string(narrowed(version.Constraint(f.values[Python][0]), supported))}
 			}
@@ -135,6 +137,7 @@ func (f *flattener) remarkOnPython(preferred depfile.Value, used string) {
 	}
 }
 
+// implyHorovod sets or narrows the axis by the requirements on Horovod, which together allow the wanted versions.
 func (f *flattener) implyHorovod(required []depfile.Requirement, wanted version.Constraint) {
 	if len(required) == 0 {
 		if f.onlyIfUsed && !f.isDecided(Horovod) && !f.extensionNeedsHorovod() {
@@ -149,11 +152,12 @@ func (f *flattener) implyHorovod(required []depfile.Requirement, wanted version.
 		f.found.Remark(abi.Warning, at, "Horovod is compiled from a release, and not from this source",
 			"set horovod in the stack to choose the release")
 	}
-	allowed, err := wanted, error(nil)
-	if wanted != "" {
-		allowed, err = version.ParseConstraint(string(wanted))
+	// For pip ==0.28 is 0.28.0 alone, and for the axis it would be any 0.28.x.
+	if strings.Count(wanted.Exact(), ".") == 1 {
+		wanted += ".0"
 	}
-	if err != nil {
+	allowed, err := version.ParseConstraint(string(wanted))
+	if err != nil && wanted != "" {
 		f.found.Fail(at, "requirement", err)
 		return
 	}
@@ -178,6 +182,7 @@ func (f *flattener) extensionNeedsHorovod() bool {
 	})
 }
 
+// implyMPI takes the MPI of a conda environment, and otherwise leaves MPI out unless something uses it.
 func (f *flattener) implyMPI(horovod []depfile.Requirement) {
 	if f.isDecided(MPI) {
 		return

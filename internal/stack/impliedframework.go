@@ -80,6 +80,7 @@ func (f *flattener) fitsPython(r depfile.Requirement) bool {
 	})
 }
 
+// addWheelBlock makes the wheel of a requirement the framework, if the stack names none or one that it satisfies.
 func (f *flattener) addWheelBlock(r depfile.Requirement) error {
 	name, isWheel := version.ParseWheelName(r.FileName())
 	if !isWheel || r.IsGit() {

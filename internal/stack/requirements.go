@@ -36,8 +36,13 @@ func (d *decoder) decodeDependencies(content *hcl.BodyContent, m *matrix) map[st
 			d.invalid(element.at, "requirements", err)
 		}
 	}
+	var projectFiles, directoryFiles []fileSelection
 	for _, block := range projects {
-		d.decodeProject(block, reader)
+		projectFiles = append(projectFiles, d.decodeProject(block, reader))
+	}
+	for _, block := range d.uniqueBlocks(content.Blocks.OfType("directory")) {
+		patterns := d.attributes(block, nil, "exclude", "include")
+		directoryFiles = append(directoryFiles, d.decodeFileSelection(block, patterns))
 	}
 	d.decodeResolver(content.Blocks.OfType("resolver"), &reader.Found)
 
@@ -50,6 +55,9 @@ func (d *decoder) decodeDependencies(content *hcl.BodyContent, m *matrix) map[st
 		isList:     m.isList,
 		implied:    decodeList(d, attributes["implied"], oneOf(axisNames()...)),
 		onlyIfUsed: attributes[string(Framework)] == nil || len(projects) > 0,
+
+		projectFiles:   projectFiles,
+		directoryFiles: directoryFiles,
 	}
 	if !d.failed() {
 		d.addCredentials(attributes, input.found.Secrets)
@@ -102,8 +110,9 @@ func parsePackage(text string) (depfile.Requirement, error) {
 	return depfile.ParseRequirement(text)
 }
 
-func (d *decoder) decodeProject(block *hcl.Block, reader *depfile.Reader) {
-	attributes := d.attributes(block, nil, "extras", "groups")
+// decodeProject has the reader read a project, and returns the block's patterns.
+func (d *decoder) decodeProject(block *hcl.Block, reader *depfile.Reader) fileSelection {
+	attributes := d.attributes(block, nil, "extras", "groups", "exclude", "include")
 	wanted := depfile.Selection{
 		Extras: set.Sorted(decodeList(d, attributes["extras"], parseName)),
 		Groups: set.Sorted(decodeList(d, attributes["groups"], parseName)),
@@ -111,6 +120,7 @@ func (d *decoder) decodeProject(block *hcl.Block, reader *depfile.Reader) {
 	if err := reader.ReadProject(d.resolvePath(block.Labels[0]), wanted, placeOf(block.DefRange)); err != nil {
 		d.invalid(block.LabelRanges[0], "project", err)
 	}
+	return d.decodeFileSelection(block, attributes)
 }
 
 // parseName reads the name of a package, an extra or a group.

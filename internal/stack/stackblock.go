@@ -19,7 +19,7 @@ var (
 		"from", "per_site", "compression", "devel", "debug", "constraints", "overrides", "implied")
 	stackBlocks = append(
 		[]hcl.BlockHeaderSchema{{Type: "cuda"}, {Type: "exclude"}, {Type: "resolver"}},
-		namedBlocks("test", "waive", "copy", "run", "extension", "project")...)
+		namedBlocks("test", "waive", "copy", "run", "extension", "project", "directory")...)
 )
 
 // decodeStack decodes a stack block.

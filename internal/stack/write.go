@@ -94,6 +94,7 @@ func (c Cell) writeNestedBlocks(body *hclwrite.Body) {
 		setList(cuda, "architectures", c.Architectures, number)
 	}
 	c.writeResolver(body)
+	c.writeDirectories(body)
 	for _, e := range c.Extensions {
 		if !e.Automatic {
 			writeExtension(appendBlock(body, "extension", e.Name), e)

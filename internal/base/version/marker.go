@@ -133,6 +133,7 @@ func (p *markerParser) conjunction() condition {
 	return result
 }
 
+// term reads a comparison, or a marker in parentheses.
 func (p *markerParser) term() condition {
 	if p.depth < maxMarkerDepth && p.accept("(") {
 		p.depth++

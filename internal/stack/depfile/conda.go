@@ -25,6 +25,7 @@ type condaFile struct {
 // yamlError captures the line and the reason in an error of the YAML library.
 var yamlError = regexp.MustCompile(`line (\d+): (.*)`)
 
+// readCondaEnvironment reads the conda packages first, as conda installs those before it runs pip.
 func (r *Reader) readCondaEnvironment(path string) error {
 	source, err := ReadText(path)
 	if err != nil {
@@ -96,7 +97,8 @@ func dependencyIn(node *yaml.Node, path string) (spec string, pipLines []Value, 
 	case strings.HasPrefix(key, "sel("):
 		return "", nil, nil
 	case key != "pip" || value.Kind != yaml.SequenceNode && value.Value != "":
-		return "", nil, errors.New(`only "pip:" may have entries of its own, as a list; write a package as "numpy=1.26"`)
+		return "", nil, errors.New(
+			`only "pip:" may have entries of its own, as a list; write a package as "numpy=1.26"`)
 	}
 	for _, entry := range value.Content {
 		if entry.Kind != yaml.ScalarNode {

@@ -73,9 +73,11 @@ var (
 )
 
 func parseCondaSpec(text string, at Place) (condaSpec, error) {
-	match := condaSpecPattern.FindStringSubmatch(spacedOperator.ReplaceAllString(strings.Join(strings.Fields(text), " "), "$1"))
+	compact := spacedOperator.ReplaceAllString(strings.Join(strings.Fields(text), " "), "$1")
+	match := condaSpecPattern.FindStringSubmatch(compact)
 	if match == nil {
-		return condaSpec{}, fmt.Errorf(`%.80q is not a conda package; write it as "ucx", "ucx=1.15" or "ucx>=1.15"`, text)
+		return condaSpec{}, fmt.Errorf(
+			`%.80q is not a conda package; write it as "ucx", "ucx=1.15" or "ucx>=1.15"`, text)
 	}
 	return condaSpec{
 		channel:  match[1],
@@ -149,6 +151,7 @@ func (r *Reader) addCondaSpecs(specs []condaSpec) {
 	}
 }
 
+// add sorts one package by the table. Its channel matters only if the table does not have it.
 func (s *condaSorter) add(spec condaSpec) error {
 	table := condaPackages()
 	name := version.PackageName(spec.name)
@@ -163,7 +166,8 @@ func (s *condaSorter) add(spec condaSpec) error {
 		return s.addWheel(spec, cmp.Or(table.Renamed[name], name))
 	case slices.Contains(table.MPIs, name):
 		s.MPI = append(s.MPI, Value{Text: name + spec.pipRange(), At: spec.at})
-		s.note(spec.name, spec.at, "conda's %s is left to the stack's mpi axis", "to choose another, set mpi in the stack")
+		s.note(spec.name, spec.at,
+			"conda's %s is left to the stack's mpi axis", "to choose another, set mpi in the stack")
 	case group >= 0:
 		s.note(spec.name, spec.at, "conda's %s: left out, as "+table.Dropped[group].Reason, table.Dropped[group].Fix)
 	case s.isExport && matchesAny(table.Runtime, name) && !slices.Contains(table.NotRuntime, name):
@@ -185,10 +189,11 @@ func (s *condaSorter) addPython(spec condaSpec) error {
 		return nil
 	}
 	preferred, err := version.ParseConstraint(spec.pipRange())
-	if err == nil {
-		s.Python = append(s.Python, Value{Text: string(preferred), At: spec.at})
+	if err != nil {
+		return err
 	}
-	return err
+	s.Python = append(s.Python, Value{Text: string(preferred), At: spec.at})
+	return nil
 }
 
 func (s *condaSorter) addWheel(spec condaSpec, name string) error {

@@ -167,7 +167,8 @@ func (r *Reader) ReadFile(path string) error {
 	case name == "setup.py" || name == "setup.cfg":
 		return fmt.Errorf("only a build can read %s; name its directory in a project block instead", path)
 	case slices.Contains(otherToolsFiles, name):
-		return fmt.Errorf("cannot read %s; have its tool export a requirements.txt or a pylock.toml, and name that", path)
+		return fmt.Errorf(
+			"cannot read %s; have its tool export a requirements.txt or a pylock.toml, and name that", path)
 	}
 	return r.readPipFile(pipFile{path: path})
 }

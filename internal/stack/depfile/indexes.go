@@ -62,7 +62,8 @@ func indexURL(text, dir string) (string, error) {
 	}
 
 	address, err := url.Parse(text)
-	if err != nil || !slices.Contains([]string{"https", "http", "file"}, address.Scheme) || strings.Contains(text, " ") {
+	hasKnownScheme := err == nil && slices.Contains([]string{"https", "http", "file"}, address.Scheme)
+	if !hasKnownScheme || strings.Contains(text, " ") {
 		return "", errors.New(
 			"write a URL that starts with https://, http:// or file://, with special characters percent-encoded")
 	}
@@ -105,7 +106,8 @@ func packagesInDirectory(text string) ([]string, bool) {
 	entries, err := os.ReadDir(address.Path)
 	var names []string
 	for _, entry := range entries {
-		if match := sdistName.FindStringSubmatch(entry.Name()); match != nil && archiveSuffix.MatchString(entry.Name()) {
+		match := sdistName.FindStringSubmatch(entry.Name())
+		if match != nil && archiveSuffix.MatchString(entry.Name()) {
 			names = append(names, version.PackageName(match[1]))
 		}
 	}

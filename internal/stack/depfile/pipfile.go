@@ -100,6 +100,7 @@ func (p *pipRun) readLine(line Value, isConstraint bool) {
 	}
 }
 
+// applyLine reads a line, which holds a requirement with its options, or options alone.
 func (p *pipRun) applyLine(line Value, isConstraint bool) error {
 	expanded, err := p.expandVariables(line.Text)
 	if err != nil {
@@ -112,7 +113,9 @@ func (p *pipRun) applyLine(line Value, isConstraint bool) error {
 
 	parse := ParseRequirement
 	if text == "" && len(options) > 0 && options[0].name == "--editable" {
-		text, options, parse = options[0].value, options[1:], ParseEditable
+		parse = ParseEditable
+		text = options[0].value
+		options = options[1:]
 	}
 	if text == "" {
 		return p.applyOptions(options, line.At)
@@ -201,7 +204,8 @@ func (p *pipRun) applyRequirementOptions(requirement *Requirement, options []opt
 		}
 	}
 	if hasOtherHash && len(requirement.Hashes) == 0 {
-		p.Remark(abi.Warning, requirement.At, "the hashes of "+requirement.Name+" are not checked, as none is a SHA-256",
+		p.Remark(abi.Warning, requirement.At,
+			"the hashes of "+requirement.Name+" are not checked, as none is a SHA-256",
 			"add --hash=sha256:DIGITS")
 	}
 	return nil

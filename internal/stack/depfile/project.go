@@ -22,6 +22,7 @@ func (r *Reader) ReadProject(dir string, wanted Selection, at Place) error {
 	return r.keepProblem(r.readProject(dir, wanted, at))
 }
 
+// readProject returns an error in a file that it reads as a [*Problem].
 func (r *Reader) readProject(dir string, wanted Selection, at Place) error {
 	w, err := r.walkProject(dir, wanted)
 	if err != nil {
@@ -98,6 +99,7 @@ type part struct {
 	extra, group string
 }
 
+// walkProject adds the settings and the requirements of a project, and not the project itself or its lock.
 func (r *Reader) walkProject(dir string, wanted Selection) (*walk, error) {
 	top, root, err := openWithRoot(dir)
 	if err != nil {
@@ -141,10 +143,11 @@ func (w *walk) open(dir string) (*project, error) {
 		return p, nil
 	}
 	p, err := openProject(dir)
-	if err == nil {
-		w.projects[absolute(dir)] = p
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	w.projects[absolute(dir)] = p
+	return p, nil
 }
 
 // checkSelection returns an error for an extra or a group that none of the projects has.
@@ -181,7 +184,8 @@ func (w *walk) addSelected(p *project, wanted Selection) {
 		w.addPart(part{project: p, group: group}, "")
 	}
 	if p != w.top && w.installsItself(p) {
-		extras := slices.DeleteFunc(p.extras(), func(extra string) bool { return !slices.Contains(wanted.Extras, extra) })
+		isUnwanted := func(extra string) bool { return !slices.Contains(wanted.Extras, extra) }
+		extras := slices.DeleteFunc(p.extras(), isUnwanted)
 		w.Requirements = append(w.Requirements, directoryOf(p, extras, p.file.at("project")))
 	}
 }
@@ -228,6 +232,7 @@ func (w *walk) addProject(p *project, extras []string, marker string) {
 // maxMarkersPerPart ends a cycle of conditional requirements, whose markers would grow without end.
 const maxMarkersPerPart = 8
 
+// addPart adds the requirements of a part under a marker, unless they have been added so already.
 func (w *walk) addPart(from part, marker string) {
 	earlier := w.markers[from]
 	if slices.Contains(earlier, "") || slices.Contains(earlier, marker) || len(earlier) == maxMarkersPerPart {
@@ -256,8 +261,11 @@ func (w *walk) addPart(from part, marker string) {
 		addAll(p.Project.Dependencies, "project", "dependencies")
 	}
 
-	isDynamic := from.extra == "" && p.isDynamic("dependencies") || from.extra != "" && p.isDynamic("optional-dependencies")
-	if from.group == "" && isDynamic {
+	field := "dependencies"
+	if from.extra != "" {
+		field = "optional-dependencies"
+	}
+	if from.group == "" && p.isDynamic(field) {
 		w.addSourcesOfDynamic(from)
 	}
 }
@@ -282,7 +290,7 @@ func (w *walk) addGroup(from part, name string, including []string) {
 			w.Fail(at, "group", fmt.Errorf(`write a requirement, or { include-group = "NAME" } with one of %s`,
 				strings.Join(p.groups(), ", ")))
 		case slices.Contains(including, included):
-			w.Fail(at, "group", fmt.Errorf("%s includes %s; remove one of these",
+			w.Fail(at, "group", fmt.Errorf("the group %s includes %s; remove one of these",
 				strings.Join(including, " includes "), included))
 		case w.markers[part{project: p, group: included}] == nil:
 			w.markers[part{project: p, group: included}] = []string{""}

@@ -50,8 +50,12 @@ func (r *Reader) readPylockAsRequirements(path string) error {
 // readPylockAsConstraints holds a project's packages to the versions of a lock.
 func (r *Reader) readPylockAsConstraints(path string, wanted Selection) error {
 	pins, err := r.readPylock(path, wanted)
+	if err != nil {
+		return err
+	}
+	r.remarkOnUnlocked(path, pins)
 	r.constrainTo(pins)
-	return err
+	return nil
 }
 
 func (r *Reader) readPylock(path string, wanted Selection) ([]Requirement, error) {
@@ -79,8 +83,44 @@ func (f *Found) ApplyExport(uvLock UVLock, exported []byte) error {
 	pins := f.pinsOf(lock, uvLock.Dir, Selection{Extras: uvLock.Extras, Groups: uvLock.Groups}, func(i int) Place {
 		return Place{File: uvLock.Path, Line: max(1, lines[lock.Packages[i].Name])}
 	})
+	f.remarkOnUnlocked(uvLock.Path, pins)
+	f.requireAllIfOverridden(pins)
 	f.constrainTo(pins)
 	return nil
+}
+
+// remarkOnUnlocked reports the dependencies of a lock's own projects that it lacks, as it does once it is stale.
+func (f *Found) remarkOnUnlocked(lock string, pins []Requirement) {
+	for _, r := range f.Requirements {
+		relative, err := filepath.Rel(absolute(filepath.Dir(lock)), absolute(r.At.File))
+		isProjects := err == nil && filepath.IsLocal(relative) && filepath.Base(relative) == pyprojectName
+		isNamed := func(other Requirement) bool { return other.Name == r.Name }
+		// A marker or an override may be why the lock does without it.
+		isNeeded := r.Marker == "" && !r.IsDirectory() && !slices.ContainsFunc(f.Overrides, isNamed)
+		if isProjects && isNeeded && !slices.ContainsFunc(pins, isNamed) {
+			f.Remark(abi.Warning, r.At,
+				fmt.Sprintf("%s has no %s, so any release may be taken", filepath.Base(lock), r.Name),
+				"bring the lock up to date, as `uv lock` does")
+		}
+	}
+}
+
+// requireAllIfOverridden requires every pin if one on a URL is needed only by another package. Its override drops
+// the extras that this package asks for, and what those bring would be lost. An export has only what is needed.
+func (f *Found) requireAllIfOverridden(pins []Requirement) {
+	isRequired := func(pin Requirement) bool {
+		return slices.ContainsFunc(f.Requirements, func(r Requirement) bool { return r.Name == pin.Name })
+	}
+	indirect := slices.DeleteFunc(slices.Clone(pins), func(pin Requirement) bool {
+		return pin.IsDirectory() || isRequired(pin)
+	})
+	if !slices.ContainsFunc(indirect, Requirement.IsDirect) {
+		return
+	}
+	for _, pin := range indirect {
+		named := version.Requirement{Name: pin.Name, Marker: pin.Marker}
+		f.Requirements = append(f.Requirements, Requirement{Requirement: named, At: pin.At})
+	}
 }
 
 // linesOfPackages finds the packages in a uv.lock, which uv always writes in the same way.
@@ -125,6 +165,7 @@ func (f *Found) pinsOf(lock pylock, dir string, wanted Selection, placeOf func(p
 	return pins
 }
 
+// pinOf converts one package of a lock.
 func (f *Found) pinOf(locked lockedPackage, dir string, at Place) (Requirement, error) {
 	text := locked.Name
 	if locked.Version != "" {
@@ -141,7 +182,8 @@ func (f *Found) pinOf(locked lockedPackage, dir string, at Place) (Requirement, 
 	pin := Requirement{Requirement: named, At: at}
 	if vcs := locked.VCS; vcs != nil {
 		if vcs.Type != "git" {
-			return Requirement{}, errors.New("only git repositories can be fetched; check this one out, and lock its path")
+			return Requirement{}, errors.New(
+				"only git repositories can be fetched; check this one out, and lock its path")
 		}
 		pin.Range = ""
 		pin.Subdirectory = vcs.Subdirectory

@@ -171,7 +171,8 @@ func (p *project) memberDirs() []string {
 	}
 	excluded := p.glob(workspace.Exclude)
 	return slices.DeleteFunc(p.glob(workspace.Members), func(dir string) bool {
-		return dir == filepath.Clean(p.dir) || slices.Contains(excluded, dir) || !exists(filepath.Join(dir, pyprojectName))
+		isRoot := dir == filepath.Clean(p.dir)
+		return isRoot || slices.Contains(excluded, dir) || !exists(filepath.Join(dir, pyprojectName))
 	})
 }
 

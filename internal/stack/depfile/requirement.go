@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"stackbuild/internal/base/version"
 )
@@ -34,7 +35,7 @@ type Requirement struct {
 // IsDirect reports whether the requirement says where its package is, so that no index is asked.
 func (r Requirement) IsDirect() bool { return r.URL != "" || r.Path != "" }
 
-// IsDirectory reports whether the requirement is on a local directory, judging by its name.
+// IsDirectory reports whether the requirement is on a local directory, as far as its name tells.
 func (r Requirement) IsDirectory() bool { return r.Path != "" && !archiveSuffix.MatchString(r.Path) }
 
 // IsGit reports whether the requirement is on a git repository.
@@ -87,11 +88,13 @@ func ParseRequirement(text string) (Requirement, error) {
 // ParseEditable reads the value of pip's -e option, in which a bare word is a directory.
 func ParseEditable(text string) (Requirement, error) { return parseDirect(strings.TrimSpace(text)) }
 
+// parseDirect reads a requirement on a URL or a path.
 func parseDirect(text string) (Requirement, error) {
 	var marker string
 	if at := markerAfterLocation.FindStringIndex(text); at != nil {
 		semicolon := at[0] + strings.IndexByte(text[at[0]:], ';')
-		text, marker = strings.TrimSpace(text[:semicolon]), text[semicolon:]
+		marker = text[semicolon:]
+		text = strings.TrimSpace(text[:semicolon])
 	}
 	if strings.HasPrefix(strings.TrimPrefix(text, "git+"), "git@") {
 		return Requirement{}, errors.New("write a repository that is reached by SSH as git+ssh://git@HOST/PATH")
@@ -137,7 +140,8 @@ func (r *Requirement) setLocation(text string) (egg string, err error) {
 			egg = value
 		case "subdirectory":
 			if !filepath.IsLocal(value) {
-				return "", fmt.Errorf(`%q is not a directory inside the source; write it as "python" or "libs/core"`, value)
+				return "", fmt.Errorf(
+					`%q is not a directory inside the source; write it as "python" or "libs/core"`, value)
 			}
 			r.Subdirectory = path.Clean(value)
 		case "sha256":
@@ -191,7 +195,7 @@ func (r *Requirement) setURL(text string) error {
 		text = "git+" + text
 	}
 	address, err := url.Parse(text)
-	if err != nil || strings.ContainsAny(text, " \t\n") {
+	if err != nil || strings.ContainsAny(text, " \t\n") || !utf8.ValidString(text) {
 		return errors.New("the URL is malformed; percent-encode the spaces and special characters in it")
 	}
 	if !slices.Contains(supportedSchemes, address.Scheme) {

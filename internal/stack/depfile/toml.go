@@ -40,6 +40,7 @@ func readTOML(path string, target any) (*tomlFile, error) {
 // typeMismatch captures the kind of value in go-toml's message, which goes on to name Go types.
 var typeMismatch = regexp.MustCompile(`cannot (?:decode|store) (?:TOML |a |an )?(.+?) in`)
 
+// decodeTOML is [readTOML] for a document that is in memory.
 func decodeTOML(path string, source []byte, target any) (*tomlFile, error) {
 	if err := toml.Unmarshal(source, target); err != nil {
 		at := Place{File: path, Line: 1}
@@ -76,6 +77,7 @@ func (f *tomlFile) at(keys ...any) Place {
 	return place
 }
 
+// indexLines parses a valid document again, to record where its keys and array elements are.
 func (f *tomlFile) indexLines(source []byte) {
 	var parser unstable.Parser
 	parser.Reset(source)

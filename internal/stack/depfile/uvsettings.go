@@ -152,6 +152,7 @@ func (w *walk) indexIn(file settingsFile, position int) Index {
 	return index
 }
 
+// readPolicy reads the settings that choose among the releases and files of a package.
 func (w *walk) readPolicy() {
 	s := w.settings
 	if s.Prerelease == "allow" {

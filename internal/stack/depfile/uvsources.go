@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/base/version"
 )
 
@@ -102,10 +103,16 @@ func (w *walk) applySources(from part, requirement Requirement) []Requirement {
 		if condition == "" {
 			return sourced
 		}
+		if source.Index != "" {
+			w.Remark(abi.Note, source.at,
+				fmt.Sprintf("%s comes from the index %q whether or not %s", requirement.Name, source.Index, condition),
+				"to take it from another, list it in the packages of an index block")
+		}
 	}
 	return append(sourced, requirement)
 }
 
+// applySource returns what a requirement becomes by one source. That is nothing for a directory that is not a package.
 func (w *walk) applySource(source uvSource, requirement Requirement) ([]Requirement, error) {
 	if source.Index != "" {
 		return []Requirement{requirement}, w.assignToIndex(source, requirement.Name)
@@ -174,7 +181,8 @@ func (w *walk) memberDir(root *project, name string) (string, error) {
 			return dir, nil
 		}
 	}
-	return "", fmt.Errorf("no member of the workspace is named %s; add its directory to tool.uv.workspace.members in %s",
+	return "", fmt.Errorf(
+		"no member of the workspace is named %s; add its directory to tool.uv.workspace.members in %s",
 		name, root.file.path)
 }
 
@@ -190,6 +198,11 @@ func (w *walk) assignToIndex(source uvSource, pkg string) error {
 		if file.path != w.settings.path {
 			// uv searches only the indexes of the workspace's root.
 			index.Role = file.Index[i].roleIfExplicit()
+		}
+		if file.Index[i].Explicit && index.Role == abi.FindLinks {
+			w.Remark(abi.Note, index.At,
+				fmt.Sprintf("the flat index %q is searched for other packages too", index.Name),
+				"to take one of those from another index, list it in the packages of an index block")
 		}
 		if err := w.addIndex(index, file.dir()); err != nil {
 			return err
@@ -219,7 +232,8 @@ func (w *walk) addSourcesOfDynamic(from part) {
 	p := from.project
 	for _, name := range normalizedKeys(p.uv().Sources) {
 		at := p.file.at("tool", "uv", "sources", keyFor(p.uv().Sources, name))
-		for _, sourced := range w.applySources(from, Requirement{Requirement: version.Requirement{Name: name}, At: at}) {
+		possible := Requirement{Requirement: version.Requirement{Name: name}, At: at}
+		for _, sourced := range w.applySources(from, possible) {
 			if sourced.IsDirectory() {
 				w.Requirements = append(w.Requirements, sourced)
 			} else if sourced.IsDirect() {
