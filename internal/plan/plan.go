@@ -134,6 +134,10 @@ func describeSolution(declared stack.Cell, solved solution) Cell {
 			cell.Reasons[chosen.axis] = chosen.reason
 		} else if reason, implied := declared.Implied[chosen.axis]; implied {
 			cell.Reasons[chosen.axis] = reason
+			// The user's files may give only a range, within which the planner chose.
+			if chosen.reason != "" && chosen.value != declared.Values[chosen.axis] {
+				cell.Reasons[chosen.axis] = chosen.reason
+			}
 		}
 	}
 	cell.Findings = append(slices.Concat(findings[:]...), solved.heldBack...)

@@ -54,7 +54,8 @@ func (c *cellLocker) findWorkingEdit(ctx context.Context, failed failedRequest) 
 		if err != nil {
 			return "", err
 		}
-		if file, found := input.Find(pkg.Name); ok && found {
+		// If there are only pre-releases, the name may well belong to another package than the one that is meant.
+		if file, found := input.Find(pkg.Name); ok && found && !version.IsPrerelease(file.Version) {
 			relaxed.Range = version.Constraint("==" + file.Version)
 			return fmt.Sprintf("change %q to %q at %s", pkg, relaxed, pkg.Location), nil
 		}

@@ -42,6 +42,8 @@ type cellLocker struct {
 	wheels lock.Input
 	// preliminary holds what the user's requirements resolve to by themselves, if that was needed.
 	preliminary []lock.File
+	// matchedWheels is the key of the last request whose wheels were matched to the conda packages.
+	matchedWheels string
 	// mayCompile allows compiling a package that has wheels for other Pythons. It is a last resort.
 	mayCompile bool
 	// failed holds the requests for wheels that could not be satisfied, in the order in which they were tried.
@@ -272,6 +274,10 @@ func (c *cellLocker) resolvePackages(ctx context.Context) (learned bool, err err
 		}
 	}
 
+	if moved, err := c.matchCondaVersions(ctx); moved || err != nil {
+		c.known.Resolved = false
+		return moved, err
+	}
 	if !anyChanged && c.known.Resolved {
 		return false, nil
 	}

@@ -121,8 +121,9 @@ func (c *cellLocker) resolveWithBestPython(ctx context.Context) (lock.Input, *fa
 		policies = policies[1:]
 	}
 
+	options := c.resolverOptionsFor(lock.WheelsInput)
+	options.ReadSource = c.readArchivesOnce()
 	for _, policy := range policies {
-		options := c.resolverOptionsFor(lock.WheelsInput)
 		options.Compiling = policy
 		resolver := c.planner.newResolver(options)
 

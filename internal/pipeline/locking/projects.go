@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"stackbuild/internal/abi/extension"
 	"stackbuild/internal/abi/sdist"
@@ -178,6 +179,23 @@ func (c *cellLocker) readArchive(ctx context.Context, archive lock.File, python 
 		return sdist.Metadata{}, unavailable
 	}
 	return metadata, err
+}
+
+// readArchivesOnce returns a readArchive that gives the first result for a source, whichever Python asks for it.
+// uv assumes the same. It saves setting up each Python that is tried. The chosen one reads the source again.
+func (c *cellLocker) readArchivesOnce() func(context.Context, lock.File, string) (sdist.Metadata, error) {
+	var results sync.Map
+	return func(ctx context.Context, archive lock.File, python string) (sdist.Metadata, error) {
+		key := archive.SHA256 + archive.Subdirectory
+		if metadata, found := results.Load(key); found {
+			return metadata.(sdist.Metadata), nil
+		}
+		metadata, err := c.readArchive(ctx, archive, python)
+		if err == nil {
+			results.Store(key, metadata)
+		}
+		return metadata, err
+	}
 }
 
 // sourceRequest returns a request that lacks only the source to read.
