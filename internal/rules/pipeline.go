@@ -49,7 +49,7 @@ var (
 
 	UntestedImport = &Rule{
 		ID:    "untested-import",
-		Title: "A package that was built could not be imported during the build",
+		Title: "A built package could not be imported",
 		Explanation: "The test imports the top-level packages of each project and automatic extension. One that " +
 			"fails may need a GPU, a display or arguments, which a build does not have. So this is a warning, and " +
 			"the image's manifest does not list that import among its tests.",
