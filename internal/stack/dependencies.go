@@ -34,6 +34,8 @@ type Dependencies struct {
 	impliedAt map[Axis]string
 	hashes    map[string][]string
 	addresses map[string]string
+	// selections are already applied to the LocalPackages, and are kept to be written.
+	selections []fileSelection
 	// origin is what all this was flattened from. It is kept only while there are UVLocks.
 	origin *flattenInput
 }

@@ -320,6 +320,15 @@ func TestAProjectsPatternsHoldForItsMembers(t *testing.T) {
 	expectRoundTrip(t, cell, dir)
 }
 
+func TestEveryHashOfAFrameworksWheelIsKept(t *testing.T) {
+	line := "https://example.org/torch-2.7.1-cp311-cp311-linux_x86_64.whl --hash=sha256:%s --hash=sha256:%s"
+	files := map[string]string{"r.txt": fmt.Sprintf(line, hashOf("a"), hashOf("b"))}
+	cell, _, err := readStack(t, `requirements = "r.txt"`, files)
+	if err != nil || len(cell.Hashes()["torch"]) != 2 {
+		t.Errorf("got %+v, %v", cell.Settings, err)
+	}
+}
+
 func TestImpliedAxesKnowTheirLines(t *testing.T) {
 	cell, dir, err := readStack(t, `requirements = "r.txt"`, map[string]string{"r.txt": "six\n\ntorch"})
 	if err != nil {

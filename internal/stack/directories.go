@@ -14,53 +14,59 @@ import (
 	"stackbuild/internal/stack/depfile"
 )
 
-// A fileSelection holds the patterns that a project block or a directory block gives for a local package's files.
+// A fileSelection holds the patterns that a project block or a directory block gives for the files of the local
+// packages in its directory.
 type fileSelection struct {
-	dir              depfile.Requirement
+	block *hcl.Block
+	// source is the path from the stack file. Flattening sets it.
+	source           string
 	exclude, include []string
 }
 
 func (d *decoder) decodeFileSelection(block *hcl.Block, attributes hcl.Attributes) fileSelection {
-	dir := depfile.Requirement{Path: strings.ReplaceAll(block.Labels[0], `\`, "/"), At: placeOf(block.DefRange)}
 	return fileSelection{
-		dir:     dir,
+		block:   block,
 		exclude: decodeList(d, attributes["exclude"], parseFilePattern),
 		include: decodeList(d, attributes["include"], parseFilePattern),
 	}
 }
 
-// selectFiles gives the local packages their patterns. Those of a project hold for the packages inside it too.
+// selectFiles gives the local packages their patterns, and keeps the selections that have any effect.
 func (f *flattener) selectFiles() {
-	for _, selection := range f.projectFiles {
-		root := f.sourceOf(selection.dir)
-		for i := range f.settings.LocalPackages {
-			dir := &f.settings.LocalPackages[i].Dir
-			dir.Exclude = append(dir.Exclude, patternsUnder(selection.exclude, root, dir.Source)...)
-			dir.Include = append(dir.Include, patternsUnder(selection.include, root, dir.Source)...)
-		}
-	}
+	for _, selection := range f.selections {
+		at := placeOf(selection.block.DefRange)
+		path := strings.ReplaceAll(selection.block.Labels[0], `\`, "/")
+		selection.source = f.sourceOf(depfile.Requirement{Path: path, At: at})
 
-	for _, selection := range f.directoryFiles {
-		source := f.sourceOf(selection.dir)
-		isSelected := func(local LocalPackage) bool { return local.Dir.Source == source }
-		i := slices.IndexFunc(f.settings.LocalPackages, isSelected)
-		if i < 0 {
-			f.found.Fail(selection.dir.At, "directory", fmt.Errorf(
-				"no package is installed from %s; correct the path, or remove this block", source))
-			continue
+		hasPackages := selection.applyTo(f.settings.LocalPackages)
+		if !hasPackages && selection.block.Type == "directory" {
+			f.found.Fail(at, "directory", fmt.Errorf(
+				"no package is installed from %s; correct the path, or remove this block", selection.source))
 		}
-		dir := &f.settings.LocalPackages[i].Dir
-		dir.Exclude = append(dir.Exclude, selection.exclude...)
-		dir.Include = append(dir.Include, selection.include...)
+		if hasPackages && len(selection.exclude)+len(selection.include) > 0 {
+			f.settings.selections = append(f.settings.selections, selection)
+		}
 	}
 }
 
-// patternsUnder rewrites the patterns of the directory root for the directory dir. None applies if that is elsewhere.
-func patternsUnder(patterns []string, root, dir string) []string {
-	relative, err := filepath.Rel(root, dir)
-	if err != nil || !filepath.IsLocal(relative) {
-		return nil
+// applyTo adds the patterns to the packages in and under the selection's directory, and reports whether there are any.
+func (s fileSelection) applyTo(packages []LocalPackage) bool {
+	found := false
+	for i := range packages {
+		dir := &packages[i].Dir
+		relative, err := filepath.Rel(s.source, dir.Source)
+		if err != nil || !filepath.IsLocal(relative) {
+			continue
+		}
+		found = true
+		dir.Exclude = append(dir.Exclude, patternsUnder(s.exclude, relative)...)
+		dir.Include = append(dir.Include, patternsUnder(s.include, relative)...)
 	}
+	return found
+}
+
+// patternsUnder rewrites the patterns of a directory for one at a relative path under it.
+func patternsUnder(patterns []string, relative string) []string {
 	if relative == "." {
 		return patterns
 	}
@@ -90,14 +96,23 @@ func patternInside(pattern, subdirectory string) (string, bool) {
 	return pattern, true
 }
 
-// writeDirectories writes a directory block for each local package that has patterns of the user's.
+// writeDirectories writes a directory block for each selection. The patterns stay as the user gave them,
+// so that a reference can stand for one that came from --var.
 func (c Cell) writeDirectories(stack *hclwrite.Body) {
-	for _, local := range c.LocalPackages {
-		exclude := local.Dir.Exclude[min(len(buildArtifacts), len(local.Dir.Exclude)):]
-		if len(exclude)+len(local.Dir.Include) > 0 {
-			block := appendBlock(stack, "directory", local.Dir.Source)
-			setList(block, "exclude", exclude, cty.StringVal)
-			setList(block, "include", local.Dir.Include, cty.StringVal)
-		}
+	for _, selection := range c.selections {
+		block := appendBlock(stack, "directory", selection.source)
+		setList(block, "exclude", selection.exclude, cty.StringVal)
+		setList(block, "include", selection.include, cty.StringVal)
 	}
+}
+
+// withWrittenDirectories replaces the project and directory blocks of a stack with those that a written stack has.
+func withWrittenDirectories(blocks hcl.Blocks, selections []fileSelection) hcl.Blocks {
+	blocks = slices.DeleteFunc(slices.Clone(blocks), func(block *hcl.Block) bool {
+		return block.Type == "project" || block.Type == "directory"
+	})
+	for _, s := range selections {
+		blocks = append(blocks, &hcl.Block{Type: "directory", Labels: []string{s.source}, Body: s.block.Body})
+	}
+	return blocks
 }

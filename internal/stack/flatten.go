@@ -28,8 +28,8 @@ type flattenInput struct {
 	implied []string
 	// onlyIfUsed is set if the stack has Horovod and MPI only if its dependencies use them.
 	onlyIfUsed bool
-	// projectFiles and directoryFiles come from the blocks of those types.
-	projectFiles, directoryFiles []fileSelection
+	// selections come from the project blocks, and then from the directory blocks.
+	selections []fileSelection
 }
 
 // A flattener holds the state of one call of flatten. It changes its own copy of what was found.

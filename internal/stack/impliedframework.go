@@ -41,14 +41,14 @@ func isOnFramework(r depfile.Requirement) bool {
 }
 
 // takeFrameworkWheel turns a framework that is given by a URL or a path into a wheel block, so that it is measured
-// like any other. The requirements keep its bare name. It reports whether there was one.
+// like any other. The requirements keep its name and hashes. It reports whether there was one.
 func (f *flattener) takeFrameworkWheel() bool {
 	var candidates []depfile.Requirement
 	for _, list := range [][]depfile.Requirement{f.found.Overrides, f.found.Requirements, f.found.Constraints} {
 		for i, r := range list {
 			if r.IsDirect() && isOnFramework(r) {
 				candidates = append(candidates, r)
-				list[i] = depfile.Requirement{Requirement: r.Requirement, At: r.At}
+				list[i] = depfile.Requirement{Requirement: r.Requirement, Hashes: r.Hashes, At: r.At}
 			}
 		}
 	}

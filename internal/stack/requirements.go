@@ -36,13 +36,13 @@ func (d *decoder) decodeDependencies(content *hcl.BodyContent, m *matrix) map[st
 			d.invalid(element.at, "requirements", err)
 		}
 	}
-	var projectFiles, directoryFiles []fileSelection
+	var selections []fileSelection
 	for _, block := range projects {
-		projectFiles = append(projectFiles, d.decodeProject(block, reader))
+		selections = append(selections, d.decodeProject(block, reader))
 	}
-	for _, block := range d.uniqueBlocks(content.Blocks.OfType("directory")) {
+	for _, block := range content.Blocks.OfType("directory") {
 		patterns := d.attributes(block, nil, "exclude", "include")
-		directoryFiles = append(directoryFiles, d.decodeFileSelection(block, patterns))
+		selections = append(selections, d.decodeFileSelection(block, patterns))
 	}
 	d.decodeResolver(content.Blocks.OfType("resolver"), &reader.Found)
 
@@ -55,9 +55,7 @@ func (d *decoder) decodeDependencies(content *hcl.BodyContent, m *matrix) map[st
 		isList:     m.isList,
 		implied:    decodeList(d, attributes["implied"], oneOf(axisNames()...)),
 		onlyIfUsed: attributes[string(Framework)] == nil || len(projects) > 0,
-
-		projectFiles:   projectFiles,
-		directoryFiles: directoryFiles,
+		selections: selections,
 	}
 	if !d.failed() {
 		d.addCredentials(attributes, input.found.Secrets)

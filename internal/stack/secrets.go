@@ -17,6 +17,7 @@ import (
 // What --var gives them may be a secret, so a written stack has references in its place.
 var privateAttributes = map[string][]string{
 	"copy":      {"exclude", "include"},
+	"directory": {"exclude", "include"},
 	"extension": {"include"},
 	"mpi":       {"configure"},
 	"run":       {"command"},
@@ -37,7 +38,7 @@ type secrets struct {
 	credentials map[string]string
 }
 
-// A blockKey names a block. Only copy blocks can share a label, and occurrence tells those apart.
+// A blockKey names a block. Only copy and directory blocks can share a label, and occurrence tells those apart.
 type blockKey struct {
 	blockType, label string
 	occurrence       int

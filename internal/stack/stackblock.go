@@ -78,7 +78,7 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 
 	// The remaining steps assume that every expression is valid.
 	if !d.failed() {
-		m.secrets = d.findSecrets(content.Blocks, m.Extensions)
+		m.secrets = d.findSecrets(withWrittenDirectories(content.Blocks, m.selections), m.Extensions)
 		m.secrets.credentials = credentials
 		m.Waivers = m.secrets.redactWaivers(m.Waivers)
 		m.variant = d.describeVariant(m, block, content)
