@@ -173,7 +173,7 @@ func (c *copier) copyEntry(ctx context.Context, f file, rules gitRules, reason R
 
 	isLink := f.mode == fs.ModeSymlink
 	mayHoldFiles := f.mode.IsDir() || isLink
-	worthVisiting := reason == kept || (mayHoldFiles && c.filter.mayKeepUnder(f.relative, reason))
+	worthVisiting := reason == kept || (mayHoldFiles && c.filter.mayKeepUnder(f, reason))
 	if !worthVisiting {
 		c.leftOut.add(reason, f)
 		return false, nil

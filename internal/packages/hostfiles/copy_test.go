@@ -103,9 +103,13 @@ func TestWhatIsCopied(t *testing.T) {
 			want:    "env/settings.py src/a.py",
 		},
 		"a cache that the stack names": {
-			files:   files{"models/CACHEDIR.TAG": "", "models/w.pt": ""},
-			request: Request{Include: []string{"models"}},
-			want:    "models/CACHEDIR.TAG models/w.pt",
+			files:   files{".models/CACHEDIR.TAG": "", ".models/w.pt": ""},
+			request: Request{Include: []string{".models"}},
+			want:    ".models/CACHEDIR.TAG .models/w.pt",
+		},
+		"a cache of models": {
+			files: files{"hub/CACHEDIR.TAG": "", "hub/w.pt": ""},
+			want:  "hub/CACHEDIR.TAG hub/w.pt",
 		},
 		"images that were published among the user's own": {
 			files: files{
@@ -296,6 +300,19 @@ func TestWhatWasLeftOutIsCounted(t *testing.T) {
 	want := []string{"2 files and 1 directory (.gitignore), such as a.log", "1 file (exclude): c"}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestADirectoryIsNotReadForANegationElsewhere(t *testing.T) {
+	root := project(t, map[string]string{
+		".dockerignore": "**/data\n**/docs\n!src/docs/a.md", "src/data/1": "", "src/data/2": "", "src/docs/a.md": "",
+	})
+	for _, path := range []string{".", "src"} {
+		listing, leftOut, err := copyOf(t, root, Request{Path: path})
+		if err != nil || len(leftOut) != 1 || leftOut[0].Files != 0 || leftOut[0].Directories != 1 ||
+			!strings.HasSuffix(strings.Join(listing, " "), "docs/a.md") {
+			t.Errorf("%s gave %q without %v, %v", path, listing, leftOut, err)
+		}
 	}
 }
 

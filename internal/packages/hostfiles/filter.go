@@ -275,15 +275,34 @@ func isCompiledFromSibling(host string) bool {
 }
 
 // mayKeepUnder reports whether something under a directory that is left out could still be copied.
-func (f *filter) mayKeepUnder(dir string, reason Reason) bool {
-	hasNegatedPatterns := f.dockerignore.Exclusions() || f.stackDockerignore.Exclusions()
-	if (reason == excluded || reason == dockerignored) && hasNegatedPatterns {
+func (f *filter) mayKeepUnder(dir file, reason Reason) bool {
+	if (reason == excluded || reason == dockerignored) && f.mayBeNegatedUnder(dir) {
 		return true
 	}
 	if reason.needsExactPath() {
-		return slices.ContainsFunc(f.named, func(name string) bool { return strings.HasPrefix(name, dir+"/") })
+		return slices.ContainsFunc(f.named, func(name string) bool { return strings.HasPrefix(name, dir.relative+"/") })
 	}
-	return slices.ContainsFunc(f.named, func(pattern string) bool { return mayMatchUnder(pattern, dir) })
+	return slices.ContainsFunc(f.named, func(pattern string) bool { return mayMatchUnder(pattern, dir.relative) })
+}
+
+// mayBeNegatedUnder reports whether a pattern that starts with "!" could match something under a directory.
+// Looking at the patterns spares reading a data set because of a line such as "!README.md".
+func (f *filter) mayBeNegatedUnder(dir file) bool {
+	if hasNegationUnder(f.dockerignore, dir.relative) {
+		return true
+	}
+	fromStack, inside := relativeWithin(f.stackDir, dir.host)
+	if !inside || fromStack == "." || !dir.mode.IsDir() {
+		// The paths of its files from the stack's directory cannot be told from its own.
+		return f.stackDockerignore.Exclusions()
+	}
+	return hasNegationUnder(f.stackDockerignore, fromStack)
+}
+
+func hasNegationUnder(matcher *patternmatcher.PatternMatcher, dir string) bool {
+	return slices.ContainsFunc(matcher.Patterns(), func(pattern *patternmatcher.Pattern) bool {
+		return pattern.Exclusion() && mayMatchUnder(pattern.String(), dir)
+	})
 }
 
 // mayMatchUnder reports whether a pattern could match a path below a directory.

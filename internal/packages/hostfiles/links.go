@@ -23,7 +23,7 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 
 	// Unless the stack asks for the link's target, the link's text alone decides.
 	// The result then does not depend on whether ignored files exist.
-	targetRequested := c.filter.isIncluded(link.relative) || c.filter.mayKeepUnder(link.relative, gitignored)
+	targetRequested := c.filter.isIncluded(link.relative) || c.filter.mayKeepUnder(link, gitignored)
 	if reason == kept && !targetRequested {
 		if c.meansTheSameInImage(link, text) {
 			return c.keepLink(ctx, link)
@@ -128,7 +128,7 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 	}
 	included := c.filter.isIncluded(link.relative)
 	inProject := c.filter.isInProject(target)
-	if reason == kept && !included && !inProject && !c.filter.mayKeepUnder(link.relative, outsideProject) {
+	if reason == kept && !included && !inProject && !c.filter.mayKeepUnder(link, outsideProject) {
 		return false, outOfProjectError(link, target)
 	}
 

@@ -3,6 +3,7 @@ package hostfiles
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -69,21 +70,35 @@ func isFlatImage(name string) bool {
 
 // isImageDirectory reports whether a directory holds nothing but an OCI layout, or nothing but exported wheels.
 func isImageDirectory(dir string) bool {
-	entries, _ := os.ReadDir(dir) // The copy itself reports a directory that it cannot read.
 	if holds(dir, "oci-layout") {
-		return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-			return !slices.Contains(layoutFiles, entry.Name())
-		})
+		return holdsOnly(dir, func(name string) bool { return slices.Contains(layoutFiles, name) })
 	}
 	hasManifest := false
-	for _, entry := range entries {
-		isManifest := strings.HasSuffix(entry.Name(), ".abi.json")
-		if !isManifest && !strings.HasSuffix(entry.Name(), ".whl") {
+	isExported := func(name string) bool {
+		isManifest := strings.HasSuffix(name, ".abi.json")
+		hasManifest = hasManifest || isManifest
+		return isManifest || strings.HasSuffix(name, ".whl")
+	}
+	return holdsOnly(dir, isExported) && hasManifest
+}
+
+// holdsOnly reports whether every entry of a directory is expected. It stops at the first that is not,
+// because it is also asked about ignored directories, which may hold millions of files.
+func holdsOnly(dir string, isExpected func(name string) bool) bool {
+	opened, err := os.Open(dir)
+	if err != nil {
+		return false // The copy itself reports a directory that it cannot read.
+	}
+	defer opened.Close()
+	for {
+		names, err := opened.Readdirnames(1)
+		if err != nil {
+			return errors.Is(err, io.EOF)
+		}
+		if !isExpected(names[0]) {
 			return false
 		}
-		hasManifest = hasManifest || isManifest
 	}
-	return hasManifest
 }
 
 // readStart returns the first bytes of a file, or fewer if it cannot be read.

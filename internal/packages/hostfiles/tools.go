@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // cacheNames are the directories of tools that do not, or did not always, mark them with cacheTag.
@@ -18,8 +19,10 @@ func IsEnvironment(dir string) bool {
 }
 
 // isToolCache reports whether a directory holds what a developer's tool rewrites each time that it runs.
+// A tag counts only in a hidden directory, as the caches of models and Cargo's output have one too, and may be wanted.
 func isToolCache(dir string) bool {
-	return slices.Contains(cacheNames, filepath.Base(dir)) || holds(dir, cacheTag)
+	name := filepath.Base(dir)
+	return slices.Contains(cacheNames, name) || strings.HasPrefix(name, ".") && holds(dir, cacheTag)
 }
 
 func holds(dir, name string) bool {
