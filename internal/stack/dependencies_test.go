@@ -172,6 +172,8 @@ func TestErrorsInDependenciesNameTheLineAndTheFix(t *testing.T) {
 		{files: pip("./x-1.zip --hash=sha256:" + hashOf("y")), at: "r.txt:1", want: "not the one given"},
 		{files: pip("./y-1.zip"), at: "r.txt:1", want: "no file"},
 		{files: pip("-r https://example.org/r.txt"), at: "r.txt:1", want: "download it"},
+		{files: pip("six @ file:///croot/six_1/work"), at: "r.txt:1", want: "six==VERSION"},
+		{files: pip("-f https://example.org/w torch"), at: "r.txt:1", want: "line of its own"},
 		{files: pip("-f absent"), at: "r.txt:1", want: "correct the path"},
 		{files: pip("hg+https://example.org/x"), at: "r.txt:1", want: "git+https://"},
 		{files: pip("git+git@example.org:x/y"), at: "r.txt:1", want: "git+ssh://"},
@@ -342,18 +344,20 @@ func TestImpliedAxesKnowTheirLines(t *testing.T) {
 func TestCredentialsInRequirementsAreNeverWritten(t *testing.T) {
 	t.Setenv("LOGIN", "SECRET-user-info")
 	t.Setenv("REPO_TOKEN", "SECRET-in-a-path")
-	t.Setenv("REF", "v1.2")
+	t.Setenv("TOKENIZERS_REF", "release-1.2")
 	t.Setenv("UV_INDEX_MY_TEAM_USERNAME", "me")
 	t.Setenv("UV_INDEX_MY_TEAM_PASSWORD", "SECRET-for-uv")
 	path := writeFiles(t, map[string]string{
-		"r.txt":          "a @ git+https://${LOGIN}@example.org/a@${REF}\nhttps://example.org/${REPO_TOKEN}/b.zip",
+		"r.txt": "a @ git+https://${LOGIN}@example.org/a@${TOKENIZERS_REF}\n" +
+			"https://example.org/${REPO_TOKEN}/b.zip",
+		"e.yml":          "dependencies: [ucx]\nvariables: {WANDB_API_KEY: SECRET-for-jobs, TOKENIZERS_PARALLELISM: no}",
 		"pyproject.toml": projectNamed("p", "[[tool.uv.index]]\nname = 'my-team'\nurl = 'https://example.org/simple'"),
 	})
 	file, err := Parse(path("s.hcl"), []byte(`
 		variable "who" {}
 		stack "s" {
 			packages     = ["c @ git+https://${var.who}@example.org/c"]
-			requirements = ["r.txt", "pyproject.toml"]
+			requirements = ["r.txt", "pyproject.toml", "e.yml"]
 		}`), Overrides{"who": {"SECRET-from-a-flag"}})
 	if err != nil {
 		t.Fatal(err)
@@ -361,8 +365,11 @@ func TestCredentialsInRequirementsAreNeverWritten(t *testing.T) {
 
 	cell := file.Cells[0]
 	fetched := fmt.Sprint(cell.Addresses(), cell.Indexes)
-	if strings.Count(fetched, "SECRET") != 4 || cell.Addresses()["git+https://example.org/a@v1.2"] == "" {
+	if strings.Count(fetched, "SECRET") != 4 || cell.Addresses()["git+https://example.org/a@release-1.2"] == "" {
 		t.Errorf("would fetch %s", fetched)
+	}
+	if cell.Env["TOKENIZERS_PARALLELISM"] != "no" {
+		t.Errorf("the env is %v", cell.Env)
 	}
 	shown := []string{
 		string(cell.PackedHCL()), cell.VariantName(), fmt.Sprint(cell.Packages), cell.Masker().Replace(fetched),

@@ -225,6 +225,39 @@ var dependencyCases = map[string]struct {
 		want:    []string{"packages: ", "local: ."},
 		remarks: []string{"poetry.lock is not read"},
 	},
+	"an application of Poetry's is not installed": {
+		body: `project "." {}`,
+		files: map[string]string{"pyproject.toml": projectNamed("a", "dependencies = ['six']\n"+buildSystem+
+			"[tool.poetry]\npackage-mode = false\n[[tool.poetry.source]]\nname = 'cpu'")},
+		want:    []string{"packages: six", "local: "},
+		remarks: []string{"own code is not installed", "tool.poetry.source are not read"},
+	},
+	"members at any depth": {
+		body: `project "." {}`,
+		files: map[string]string{
+			"pyproject.toml":               "[tool.uv.workspace]\nmembers = ['libs/**']\nexclude = ['**/old']\n",
+			"libs/a/pyproject.toml":        projectNamed("a", "dependencies = ['six']"),
+			"libs/more/b/pyproject.toml":   projectNamed("b", "dependencies = ['idna']"),
+			"libs/more/old/pyproject.toml": projectNamed("c", "dependencies = ['tqdm']"),
+		},
+		want: []string{"packages: six | idna"},
+	},
+	"a version with no operator": {
+		body:    `requirements = "r.txt"`,
+		files:   map[string]string{"r.txt": "torch=1.8.1; python_version >= '3'"},
+		want:    []string{"packages: torch==1.8.1; python_version >= '3'"},
+		remarks: []string{"pip would reject this line, which is read as torch==1.8.1"},
+	},
+	"conda's ranges, channels and variables": {
+		body: `requirements = "e.yml"`,
+		files: map[string]string{"e.yml": "dependencies:\n- python>=3.8.*\n- pytorch=1.13,>=1.13.1\n- numpy<2.*\n" +
+			"- conda-forge/linux-64::ffmpeg\nvariables: {HF_TOKEN: x}"},
+		want: []string{
+			"axes: framework~torch==1.13.*,>=1.13.1 mpi~none python~>=3.8 horovod~none",
+			"packages: torch==1.13.*,>=1.13.1 | numpy<2", "conda: ffmpeg",
+		},
+		remarks: []string{"HF_TOKEN is left out"},
+	},
 	"a pin takes projects": {
 		body:  "from = \"oci:image:tag\"\nproject \".\" {}",
 		files: map[string]string{"pyproject.toml": projectNamed("a", "dependencies = ['torch', 'horovod']")},

@@ -58,7 +58,8 @@ func (input *flattenInput) flatten(settings *Settings) (map[Axis][]string, []*de
 	f.addPackages()
 	f.selectFiles()
 	f.addIndexes()
-	f.addCondaEnvironment()
+	f.addCondaPackages()
+	f.addCondaVariables()
 
 	for _, lock := range f.found.UVLocks {
 		pending := UVLock{Dir: lock.Dir, Extras: lock.Extras, Groups: lock.Groups, Location: lock.Path}
@@ -231,33 +232,4 @@ func (f *flattener) addPackage(packages *packageSet, r depfile.Requirement, must
 		f.settings.hashes[r.Name] = set.Sorted(f.settings.hashes[r.Name], r.Hashes)
 	}
 	return packages.add(pkg, mustAgree)
-}
-
-// addCondaEnvironment adds the conda packages and the variables of environment files. The stack's own variables win.
-func (f *flattener) addCondaEnvironment() {
-	f.settings.Conda = f.declared.Conda
-	for _, spec := range f.found.Conda {
-		canonical, err := parseConda(spec.Text)
-		if f.declared.From.Text != "" {
-			err = errors.New("a stack with from cannot add conda packages; move this to the pip section, or remove it")
-		}
-		if err != nil {
-			f.found.Fail(spec.At, "dependency", err)
-			continue
-		}
-		f.settings.Conda = set.Sorted(f.settings.Conda, []string{canonical})
-	}
-
-	if len(f.found.Env) == 0 {
-		return
-	}
-	f.settings.Env = map[string]string{}
-	for name, value := range f.found.Env {
-		if err := checkEnvName(name); err != nil {
-			f.found.Fail(value.At, "variable", err)
-		}
-		// conda expands no reference in a value.
-		f.settings.Env[name] = strings.ReplaceAll(value.Text, "$", "$$")
-	}
-	maps.Copy(f.settings.Env, f.declared.Env)
 }

@@ -9,6 +9,7 @@ import (
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/localfile"
+	"stackbuild/internal/packages/hostfiles"
 	"stackbuild/internal/stack/depfile"
 )
 
@@ -36,7 +37,7 @@ func StackFileOf(path string) string {
 }
 
 // IsProject reports whether a path is a directory that has a stack file, or something to draft one from.
-// An environment, a root filesystem and an image directory are not projects, whatever else is in them.
+// An environment, a root filesystem and an image directory are not projects merely for having a requirements file.
 func IsProject(path string) bool {
 	hasAny := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return localfile.Exists(filepath.Join(path, name)) })
@@ -46,18 +47,15 @@ func IsProject(path string) bool {
 		return false
 	case hasAny(DefaultStackFile, pyprojectFile, setupFile):
 		return true
-	case hasAny("conda-meta", "oci-layout") || hasAny("etc") && hasAny("usr"):
+	case hostfiles.IsEnvironment(path) || hasAny("oci-layout") || hasAny("etc") && hasAny("usr"):
 		return false
 	}
 	return len(dependencyFilesIn(path)) > 0 || depfile.IsProject(path)
 }
 
 // IsDependencyFile reports whether a path is a file that lists dependencies, to go by its name.
-// Those of other tools count, because package stack says how to convert them.
 func IsDependencyFile(path string) bool {
-	name := filepath.Base(path)
-	isOtherTools := filepath.Ext(name) == ".lock" || name == "Pipfile" || name == "pixi.toml"
-	return (depfile.IsDependencyFile(path) || isOtherTools || name == setupFile) && isFile(path)
+	return depfile.IsDependencyFile(path) && isFile(path)
 }
 
 // WriteMissing writes a directory's stack file as `stackbuild init` would. The result has no Path if there is one.
@@ -79,6 +77,10 @@ func WriteMissing(dir string) (Result, error) {
 }
 
 func noProjectError(dir string) error {
+	if hostfiles.IsEnvironment(dir) {
+		return errkind.Usage("%s is a Python environment, and not a project; write a stack for it, or for a file of "+
+			"dependencies in it, with `stackbuild init`", dir)
+	}
 	if stacks := filesMatching(dir, "*.hcl"); len(stacks) > 0 {
 		return errkind.Usage("%s has no %s; name a stack file, such as %s",
 			dir, DefaultStackFile, filepath.Join(dir, stacks[0]))

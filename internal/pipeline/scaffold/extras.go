@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"stackbuild/internal/abi/frameworks"
-	"stackbuild/internal/base/version"
 )
 
 // The attributes of a project block that select optional dependencies.
@@ -27,42 +26,24 @@ type option struct {
 }
 
 var (
-	leadingName = regexp.MustCompile(`^\s*([A-Za-z0-9][\w.-]*)`)
 	// forDevelopers matches the names of options that nobody would choose to get a framework.
 	forDevelopers = regexp.MustCompile(`(?i)(^|[_-])(dev|develop\w*|tests?|testing|docs?|lint|quality|ci)($|[_-])`)
 	// forOtherHardware matches the names of options for hardware that stackbuild makes no images for.
-	forOtherHardware = regexp.MustCompile(`(?i)rocm|amd|xpu|npu|tpu|hpu|mps|mac|metal|directml`)
+	forOtherHardware = regexp.MustCompile(`(?i)rocm|directml|(^|[_-])(amd|[xnth]pu|mps|mac(os)?|metal)($|[_\d-])`)
 	forCUDA          = regexp.MustCompile(`(?i)cu(?:da)?[_-]?(\d+)|cuda|gpu|nvidia`)
 )
 
 // options returns the project's extras and then its groups, each sorted by name.
 func (p *project) options() []option {
 	var options []option
-	if table := p.pyproject.Project; table != nil {
-		for _, name := range slices.Sorted(maps.Keys(table.Extras)) {
-			options = append(options, newOption(extrasAttribute, name, table.Extras[name]))
+	add := func(attribute string, packages map[string][]string) {
+		for _, name := range slices.Sorted(maps.Keys(packages)) {
+			options = append(options, option{attribute: attribute, name: name, packages: packages[name]})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.pyproject.Groups)) {
-		var requirements []string
-		for _, item := range p.pyproject.Groups[name] {
-			if requirement, isText := item.(string); isText {
-				requirements = append(requirements, requirement)
-			}
-		}
-		options = append(options, newOption(groupsAttribute, name, requirements))
-	}
+	add(extrasAttribute, p.summary.Extras)
+	add(groupsAttribute, p.summary.Groups)
 	return options
-}
-
-func newOption(attribute, name string, requirements []string) option {
-	o := option{attribute: attribute, name: name}
-	for _, requirement := range requirements {
-		for _, pkg := range captures(leadingName, requirement) {
-			o.packages = append(o.packages, version.PackageName(pkg))
-		}
-	}
-	return o
 }
 
 // String reads as "the extra gpu".

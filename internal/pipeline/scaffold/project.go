@@ -112,7 +112,7 @@ func (d *projectDrafter) addDirectory() error {
 		return d.fromOutput(local.Dir.Path) == d.fromOutput(p.dir)
 	})
 	// The code of a workspace is in its members.
-	if !isInstalled && !p.isWorkspace() {
+	if !isInstalled && !p.summary.IsWorkspace {
 		d.copied = d.fromOutput(p.dir)
 		d.addNote("The directory is not a package, so its files are copied to %s, less those that .gitignore or "+
 			".dockerignore lists. To leave out data too, add exclude to the copy block", copyDestination)

@@ -121,6 +121,17 @@ func TestDraftsFromProjects(t *testing.T) {
 			want: `stack "demo" { project "." { extras = ["cu124"] } }`,
 			note: "cu118, cpu",
 		},
+		"an extra whose name has that of other hardware inside it": {
+			files: files{"pyproject.toml": packageHeader + "optional-dependencies.machine-learning = ['torch']"},
+			want:  `stack "demo" { project "." { extras = ["machine-learning"] } }`,
+		},
+		"an application of Poetry's that has a requirements file": {
+			files: files{
+				"pyproject.toml":   "[tool.poetry]\npackage-mode = false\ndependencies = { torch = '^2' }",
+				"requirements.txt": "torch",
+			},
+			want: `stack "my-app" { requirements = ["requirements.txt"]` + copyBlock + ` }`,
+		},
 		"extras for several frameworks": {
 			files: files{"a.py": importTorch, "pyproject.toml": packageHeader + "[project.optional-dependencies]\n" +
 				"all = ['torch', 'tqdm', 'six']\ntf = ['tensorflow']\ntorch = ['torch', 'tqdm']"},
@@ -169,6 +180,7 @@ func TestNothingIsWrittenForAProjectThatDoesNotRead(t *testing.T) {
 		"pyproject.toml:1":          {"pyproject.toml": "[project\nname = 'a'"},
 		"requirements-gpu.txt":      {"requirements-cpu.txt": "torch", "requirements-gpu.txt": "torch"},
 		"name a stack file":         {"nightly.hcl": ""},
+		"is a Python environment":   {"pyvenv.cfg": "", "requirements.txt": "torch"},
 		"lists a project's depende": {"pyproject.toml": "[tool.ruff]"},
 	} {
 		dir := newProject(t, content)

@@ -1,12 +1,8 @@
 package scaffold
 
 import (
-	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/stack/depfile"
@@ -24,22 +20,8 @@ type project struct {
 	// fitsBlock is set if a project block can name the directory. Many a pyproject.toml only configures a linter.
 	fitsBlock bool
 	summary   depfile.Summary
-	pyproject pyproject
 	// setup is the text of setup.py and setup.cfg. Without running them, it can only be searched.
 	setup string
-}
-
-// pyproject holds the lists of requirements, which a stack shows only for the options that it selects.
-type pyproject struct {
-	Project *struct {
-		Dependencies []string
-		Extras       map[string][]string `toml:"optional-dependencies"`
-	}
-	Groups map[string][]any `toml:"dependency-groups"`
-	Tool   struct {
-		UV     struct{ Workspace *struct{} }
-		Poetry struct{ Dependencies map[string]any }
-	}
 }
 
 // readProject reads what it can. If the draft names a file that has an error, checking the draft reports it.
@@ -47,7 +29,6 @@ func readProject(dir string) *project {
 	p := &project{dir: dir, fitsBlock: depfile.IsProject(dir)}
 	p.summary, _ = depfile.Describe(dir)
 	p.setup = p.text(setupFile) + p.text("setup.cfg")
-	_ = toml.Unmarshal([]byte(p.text(pyprojectFile)), &p.pyproject)
 	return p
 }
 
@@ -66,17 +47,9 @@ func readText(path string) string {
 
 // hasDependencies reports whether a project block would bring any other package.
 func (p *project) hasDependencies() bool {
-	file := p.pyproject
-	if file.Project != nil && (len(file.Project.Dependencies) > 0 || p.summary.Dynamic) {
-		return true
-	}
-	// One of Poetry's dependencies is Python.
-	return len(file.Tool.Poetry.Dependencies) > 1 || p.isWorkspace() || p.hasComputedDependencies() ||
-		p.summary.Lock != ""
-}
-
-func (p *project) isWorkspace() bool {
-	return p.pyproject.Tool.UV.Workspace != nil
+	s := p.summary
+	return len(s.Dependencies) > 0 || s.HasProjectTable && s.Dynamic || s.IsWorkspace || s.Lock != "" ||
+		p.hasComputedDependencies()
 }
 
 var (
@@ -104,7 +77,7 @@ var (
 // computes, and those in a lock. The guess may have other words too.
 func (p *project) likelyDependencies() []string {
 	names := captures(lockedName, readText(p.summary.Lock))
-	names = slices.AppendSeq(names, maps.Keys(p.pyproject.Tool.Poetry.Dependencies))
+	names = append(names, p.summary.Dependencies...)
 	if p.hasComputedDependencies() {
 		names = append(names, captures(requirementLike, p.setup)...)
 		for _, file := range dependencyFilesIn(p.dir) {

@@ -70,6 +70,7 @@ var (
 	condaSpecPattern = regexp.MustCompile(
 		`^(?:(.+)::)?([\w][\w.-]*)(?:\s*((?:[<>=!~]+|\s)[\w.*+!]+(?:[,|][<>=!~]*[\w.*+!]+)*)(?:[=\s]([\w.*+]+))?)?$`)
 	spacedOperator = regexp.MustCompile(`\s*([<>=!~,|]+)\s*`)
+	platformSuffix = regexp.MustCompile(`/(linux-\w+|noarch)$`)
 )
 
 func parseCondaSpec(text string, at Place) (condaSpec, error) {
@@ -80,7 +81,7 @@ func parseCondaSpec(text string, at Place) (condaSpec, error) {
 			`%.80q is not a conda package; write it as "ucx", "ucx=1.15" or "ucx>=1.15"`, text)
 	}
 	return condaSpec{
-		channel:  match[1],
+		channel:  platformSuffix.ReplaceAllString(match[1], ""),
 		name:     strings.ToLower(match[2]),
 		versions: strings.Replace(match[3], " ", "=", 1),
 		build:    match[4],
@@ -96,11 +97,25 @@ func (s condaSpec) String() string {
 	return s.name + s.versions
 }
 
-// pipRange converts the versions. For conda, "=2.5" means any 2.5.x.
+// pipRange converts the versions.
 func (s condaSpec) pipRange() string {
-	prefix, isPrefix := strings.CutPrefix(s.versions, "=")
-	if !isPrefix || strings.HasPrefix(prefix, "=") || strings.ContainsAny(prefix, ",|") {
-		return s.versions
+	var clauses []string
+	for clause := range strings.SplitSeq(s.versions, ",") {
+		if converted := pipClause(clause); converted != "" {
+			clauses = append(clauses, converted)
+		}
+	}
+	return strings.Join(clauses, ",")
+}
+
+// pipClause converts one comparison. For conda, "=2.5" means any 2.5.x, and ">=2.5.*" means ">=2.5".
+func pipClause(clause string) string {
+	if strings.IndexAny(clause, "<>") == 0 {
+		return strings.TrimRight(clause, ".*")
+	}
+	prefix, isPrefix := strings.CutPrefix(clause, "=")
+	if !isPrefix || strings.HasPrefix(prefix, "=") || strings.Contains(prefix, "|") {
+		return clause
 	}
 	release := strings.TrimRight(prefix, ".*")
 	isWhole := release == prefix && (strings.Count(release, ".") >= 2 || strings.Trim(release, "0123456789.") != "")

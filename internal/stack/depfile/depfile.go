@@ -4,8 +4,8 @@
 // A [Reader] collects what any number of files say in one [Found]:
 //
 //   - requirement.go parses one requirement, and pipfile.go and pipoptions.go read pip's requirements files.
-//   - pyproject.go opens projects and workspaces. project.go flattens their extras, groups and members,
-//     with the help of uvsources.go and uvsettings.go for [tool.uv].
+//   - pyproject.go opens projects, and workspace.go finds their members. project.go flattens their extras, groups
+//     and members, with the help of uvsources.go and uvsettings.go for [tool.uv].
 //   - pylock.go reads pylock.toml, which is also the form in which uv exports a uv.lock.
 //   - conda.go reads environment.yml, by the table in conda.json.
 package depfile
@@ -143,13 +143,14 @@ const (
 var (
 	pylockPattern = regexp.MustCompile(`^pylock(\..+)?\.toml$`)
 	condaPattern  = regexp.MustCompile(`\.ya?ml$`)
-	pipPattern    = regexp.MustCompile(`\.(txt|in|pip)$`)
+	pipPattern    = regexp.MustCompile(`\.(txt|in|pip|lock)$`)
 )
 
-// IsDependencyFile reports whether a file is named like one that [Reader.ReadFile] reads.
+// IsDependencyFile reports whether a file is named like one that [Reader.ReadFile] reads, or says how to convert.
 func IsDependencyFile(path string) bool {
 	name := filepath.Base(path)
-	return name == pyprojectName || name == uvLockName ||
+	return slices.Contains([]string{pyprojectName, uvLockName, "setup.py"}, name) ||
+		slices.Contains(otherToolsFiles, name) ||
 		pylockPattern.MatchString(name) || condaPattern.MatchString(name) || pipPattern.MatchString(name)
 }
 

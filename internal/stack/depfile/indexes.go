@@ -61,9 +61,12 @@ func indexURL(text, dir string) (string, error) {
 		return FileURL(path), nil
 	}
 
+	if strings.ContainsAny(text, " \t") {
+		return "", errors.New("the URL has a space; move what follows it to a line of its own, or write it as %20")
+	}
 	address, err := url.Parse(text)
 	hasKnownScheme := err == nil && slices.Contains([]string{"https", "http", "file"}, address.Scheme)
-	if !hasKnownScheme || strings.Contains(text, " ") {
+	if !hasKnownScheme {
 		return "", errors.New(
 			"write a URL that starts with https://, http:// or file://, with special characters percent-encoded")
 	}

@@ -129,6 +129,16 @@ func (p *pipRun) applyLine(line Value, isConstraint bool) error {
 	if requirement.Path != "" {
 		requirement.Path = p.findPath(requirement.Path)
 	}
+	if isFrozenFromConda(text, requirement) {
+		return fmt.Errorf("the path of %[1]s is not on this machine; if `pip freeze` wrote it in a conda environment, "+
+			"write %[1]s==VERSION, as `pip list --format=freeze` does, and otherwise correct it", requirement.Name)
+	}
+	if requirement.Range != "" && !comparisonPattern.MatchString(text) {
+		p.Remark(abi.Note, line.At,
+			fmt.Sprintf("pip would reject this line, which is read as %s", requirement),
+			fmt.Sprintf("write it so, or %s%s.* for any release that starts with that version",
+				requirement.Name, requirement.Range))
+	}
 	if err := p.applyRequirementOptions(&requirement, options); err != nil {
 		return err
 	}
@@ -138,6 +148,14 @@ func (p *pipRun) applyLine(line Value, isConstraint bool) error {
 		p.Requirements = append(p.Requirements, requirement)
 	}
 	return nil
+}
+
+// comparisonPattern matches a requirement that has an operator before any marker, as "torch=1.8.1" does not.
+var comparisonPattern = regexp.MustCompile(`^[^;]*([<>]|[=!~]=)`)
+
+// isFrozenFromConda reports whether a line is like those that name the directory in which conda built a package.
+func isFrozenFromConda(text string, r Requirement) bool {
+	return strings.Contains(text, " @ file:///") && r.MayApply() && !exists(r.Path)
 }
 
 // findPath returns the first of the places that a requirement's path may mean at which there is a package.
@@ -154,7 +172,8 @@ func (p *pipRun) findPath(text string) string {
 var (
 	variablePattern = regexp.MustCompile(`\$\{([A-Z0-9_]+)\}`)
 	userInfoPattern = regexp.MustCompile(`://[^/\s]*@`)
-	secretName      = regexp.MustCompile(`(?i)token|secret|passw|credential|(^|[_.-])(pat|pass|key|auth)($|[_-])`)
+	secretName      = regexp.MustCompile(
+		`(?i)token($|[^a-z])|secret|passw|credential|(^|[_.-])(pat|pass|key|auth)($|[_-])`)
 )
 
 // IsSecretName reports whether a variable is named like one that holds a credential.

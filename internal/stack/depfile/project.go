@@ -34,8 +34,8 @@ func (r *Reader) readProject(dir string, wanted Selection, at Place) error {
 	if w.installsItself(p) {
 		r.Requirements = append(r.Requirements, directoryOf(p, wanted.Extras, at))
 	} else if p.Project != nil {
-		r.Remark(abi.Note, at, "the project's own code is not installed, as uv would not install it either",
-			"give its pyproject.toml a [build-system] and no package = false, or add a copy block")
+		r.Remark(abi.Note, at, "the project's own code is not installed, as its own tool would not install it either",
+			"add a copy block, or give its pyproject.toml a [build-system] and no setting such as package = false")
 	}
 
 	switch filepath.Base(lock) {
@@ -44,14 +44,25 @@ func (r *Reader) readProject(dir string, wanted Selection, at Place) error {
 	case pylockName:
 		return r.readPylockAsConstraints(lock, wanted)
 	default:
-		r.remarkOnOtherLocks(dir, at)
+		r.remarkOnOtherTools(p, at)
 	}
 	return nil
 }
 
-func (r *Reader) remarkOnOtherLocks(dir string, at Place) {
+// remarkOnOtherTools reports the locks and the indexes of Poetry and its like, which are not read.
+func (r *Reader) remarkOnOtherTools(p *project, at Place) {
+	remarkOnSources := func(tool string, sources []any) {
+		if len(sources) > 0 {
+			r.Remark(abi.Warning, p.file.at("tool", tool, "source"),
+				"the indexes in tool."+tool+".source are not read, so their packages are looked for on the others",
+				"add an index block for each, with the packages that come from it")
+		}
+	}
+	remarkOnSources("poetry", p.poetry().Source)
+	remarkOnSources("pdm", p.Tool.PDM.Source)
+
 	for _, name := range otherToolsFiles {
-		if strings.HasSuffix(name, ".lock") && exists(filepath.Join(dir, name)) {
+		if strings.HasSuffix(name, ".lock") && exists(filepath.Join(p.dir, name)) {
 			r.Remark(abi.Warning, at, name+" is not read, so the versions may differ from those in it",
 				"have its tool export a pylock.toml beside it, or a requirements file to list in requirements")
 		}
@@ -196,7 +207,7 @@ func (w *walk) installsItself(p *project) bool {
 	if p.isDynamic("dependencies") {
 		return true
 	}
-	if setting := p.uv().Package; setting != nil {
+	if setting := p.packageSetting(); setting != nil {
 		return *setting && p.isBuildable()
 	}
 	usesUV := p.Tool.UV != nil || w.root.Tool.UV != nil || exists(filepath.Join(w.root.dir, uvLockName))
@@ -235,7 +246,8 @@ const maxMarkersPerPart = 8
 // addPart adds the requirements of a part under a marker, unless they have been added so already.
 func (w *walk) addPart(from part, marker string) {
 	earlier := w.markers[from]
-	if slices.Contains(earlier, "") || slices.Contains(earlier, marker) || len(earlier) == maxMarkersPerPart {
+	isInCycle := marker != "" && len(earlier) >= maxMarkersPerPart
+	if slices.Contains(earlier, "") || slices.Contains(earlier, marker) || isInCycle {
 		return
 	}
 	w.markers[from] = append(earlier, marker)

@@ -1,6 +1,7 @@
 package depfile
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -34,8 +35,19 @@ type pyproject struct {
 	DependencyGroups map[string][]any `toml:"dependency-groups"`
 	Tool             struct {
 		UV     *toolUV
-		Poetry *struct{ Dependencies map[string]any }
+		Poetry *toolPoetry
+		PDM    struct {
+			Distribution *bool
+			Source       []any
+		}
 	}
+}
+
+// toolPoetry is the table [tool.poetry].
+type toolPoetry struct {
+	PackageMode  *bool `toml:"package-mode"`
+	Dependencies map[string]any
+	Source       []any
 }
 
 // toolUV is the table [tool.uv].
@@ -65,10 +77,17 @@ func openProject(dir string) (*project, error) {
 
 // uv returns the project's [tool.uv], which may be empty.
 func (p *project) uv() *toolUV {
-	if p.Tool.UV == nil {
-		return &toolUV{}
-	}
-	return p.Tool.UV
+	return cmp.Or(p.Tool.UV, &toolUV{})
+}
+
+// poetry returns the project's [tool.poetry], which may be empty.
+func (p *project) poetry() *toolPoetry {
+	return cmp.Or(p.Tool.Poetry, &toolPoetry{})
+}
+
+// packageSetting returns what the project tells its tool about installing its own code, or nil.
+func (p *project) packageSetting() *bool {
+	return cmp.Or(p.uv().Package, p.poetry().PackageMode, p.Tool.PDM.Distribution)
 }
 
 // name returns the normalized name, or "" if only a build can tell it.
@@ -84,6 +103,10 @@ var setupSection = regexp.MustCompile(`(?m)^\[(metadata|options)\]`)
 
 // isBuildable reports whether the directory describes a package. Many files of these names only configure linters.
 func (p *project) isBuildable() bool {
+	// Poetry's backend refuses such a project.
+	if mode := p.poetry().PackageMode; mode != nil && !*mode {
+		return false
+	}
 	if p.Project != nil || p.BuildSystem != nil || p.Tool.Poetry != nil || exists(filepath.Join(p.dir, "setup.py")) {
 		return true
 	}
@@ -93,7 +116,7 @@ func (p *project) isBuildable() bool {
 
 // isProject reports whether there is anything to install or to flatten.
 func (p *project) isProject() bool {
-	return p.isBuildable() || p.uv().Workspace != nil || len(p.DependencyGroups) > 0
+	return p.Project != nil || p.isBuildable() || p.uv().Workspace != nil || len(p.DependencyGroups) > 0
 }
 
 // isDynamic reports whether only a build can tell a field of [project].
@@ -101,7 +124,7 @@ func (p *project) isDynamic(field string) bool {
 	if p.Project == nil {
 		return p.isBuildable()
 	}
-	isPoetrys := p.Tool.Poetry != nil && len(p.Tool.Poetry.Dependencies) > 0 && p.Project.Dependencies == nil
+	isPoetrys := len(p.poetry().Dependencies) > 0 && p.Project.Dependencies == nil
 	return isPoetrys || slices.Contains(p.Project.Dynamic, field)
 }
 
@@ -137,55 +160,6 @@ func keyFor[T any](table map[string]T, name string) string {
 		}
 	}
 	return ""
-}
-
-// workspaceRoot returns the root of the workspace of which the project is a member, or else the project itself.
-// Like uv, it looks no further than the nearest pyproject.toml above.
-func (p *project) workspaceRoot() (*project, error) {
-	if p.uv().Workspace != nil || p.Project == nil {
-		return p, nil
-	}
-	for dir := p.dir; absolute(dir) != "/"; {
-		dir = filepath.Join(dir, "..")
-		if !exists(filepath.Join(dir, pyprojectName)) {
-			continue
-		}
-		root, err := openProject(dir)
-		if err != nil {
-			return nil, err
-		}
-		isThis := func(member string) bool { return absolute(member) == absolute(p.dir) }
-		if slices.ContainsFunc(root.memberDirs(), isThis) {
-			return root, nil
-		}
-		break
-	}
-	return p, nil
-}
-
-// memberDirs lists the members of the project's workspace, other than its root.
-func (p *project) memberDirs() []string {
-	workspace := p.uv().Workspace
-	if workspace == nil {
-		return nil
-	}
-	excluded := p.glob(workspace.Exclude)
-	return slices.DeleteFunc(p.glob(workspace.Members), func(dir string) bool {
-		isRoot := dir == filepath.Clean(p.dir)
-		return isRoot || slices.Contains(excluded, dir) || !exists(filepath.Join(dir, pyprojectName))
-	})
-}
-
-var globCharacter = regexp.MustCompile(`[*?[\\]`)
-
-func (p *project) glob(patterns []string) []string {
-	literalDir := globCharacter.ReplaceAllString(p.dir, `\$0`)
-	var paths []string
-	for _, pattern := range patterns {
-		matches, _ := filepath.Glob(filepath.Join(literalDir, pattern)) // A malformed pattern matches nothing.
-		paths = append(paths, matches...)
-	}
-	return set.Sorted(paths)
 }
 
 // findLock returns the path of the lock that belongs to a project, or "".
@@ -231,32 +205,6 @@ func checkDirectory(dir string) error {
 func notAProject(dir string) error {
 	return fmt.Errorf("%s has no setup.py, and no pyproject.toml with a [project] table; add one, or correct the path",
 		dir)
-}
-
-// A Summary says what a project offers.
-type Summary struct {
-	// Name is "" if only a build can tell it.
-	Name           string
-	Extras, Groups []string
-	// Dynamic is set if only a build can tell the dependencies.
-	Dynamic bool
-	// Lock is the path of the uv.lock or pylock.toml that is honoured, or "".
-	Lock string
-}
-
-// Describe returns the summary of the project in a directory.
-func Describe(dir string) (Summary, error) {
-	p, root, err := openWithRoot(dir)
-	if err != nil {
-		return Summary{}, err
-	}
-	return Summary{
-		Name:    p.name(),
-		Extras:  p.extras(),
-		Groups:  p.groups(),
-		Dynamic: p.isDynamic("dependencies"),
-		Lock:    findLock(p, root),
-	}, nil
 }
 
 // openWithRoot opens a project and the root of its workspace.
