@@ -54,20 +54,11 @@ func (i *Indexes) ResolveCommit(ctx context.Context, repository, revision string
 
 // expandCommit fetches a repository's history, since a server cannot be asked about a short commit.
 func expandCommit(ctx context.Context, remote gitRemote, short, scratch string) (string, error) {
-	dir, err := os.MkdirTemp(scratch, "git")
-	if err != nil {
-		return "", err
+	commit, err := remote.askHistory(ctx, scratch, "rev-parse", "--verify", "--quiet", short+"^{commit}")
+	if err == nil && commit == "" {
+		return "", ErrNotFound
 	}
-	defer os.RemoveAll(dir)
-
-	if _, err := remote.run(ctx, "clone", "--quiet", "--bare", "--filter=tree:0", "--", remote.url, dir); err != nil {
-		return "", err
-	}
-	commit, err := remote.run(ctx, "--git-dir", dir, "rev-parse", "--verify", "--quiet", short+"^{commit}")
-	if err != nil {
-		return "", cmp.Or(ctx.Err(), ErrNotFound)
-	}
-	return strings.TrimSpace(commit), nil
+	return commit, err
 }
 
 // archiveCommit passes a commit and its submodules to read as one tar archive.

@@ -89,6 +89,25 @@ func (r gitRemote) references(ctx context.Context, names ...string) (map[string]
 	return references, nil
 }
 
+// askHistory runs a command in a copy of the repository that has its commits and tags, and no files.
+// It returns "" if the command has no answer.
+func (r gitRemote) askHistory(ctx context.Context, scratch string, args ...string) (string, error) {
+	dir, err := os.MkdirTemp(scratch, "git")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+
+	if _, err := r.run(ctx, "clone", "--quiet", "--bare", "--filter=tree:0", "--", r.url, dir); err != nil {
+		return "", err
+	}
+	answer, err := r.run(ctx, append([]string{"--git-dir", dir}, args...)...)
+	if err != nil {
+		return "", ctx.Err()
+	}
+	return strings.TrimSpace(answer), nil
+}
+
 // whyUnreachable returns git's first line, since its last ones are general advice.
 func whyUnreachable(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -35,6 +35,8 @@ type backend interface {
 	links(ctx context.Context, locations []index.Location, pkg string) ([]index.Link, error)
 	// resolveCommit returns the commit that a revision of a git repository names.
 	resolveCommit(ctx context.Context, repository, revision string) (string, error)
+	// versionOfCommit returns the version that a repository's tags give a commit, or "".
+	versionOfCommit(ctx context.Context, repository, commit string) (string, error)
 	// download returns the path of a file's content.
 	download(ctx context.Context, file lock.File) (string, error)
 	// complete returns a file with its hash and size, and downloads it if that is the only way to know them.
@@ -161,6 +163,10 @@ func (h hostBackend) locations(blocks []index.Block) ([]index.Location, error) {
 
 func (h hostBackend) resolveCommit(ctx context.Context, repository, revision string) (string, error) {
 	return h.indexes.ResolveCommit(ctx, repository, revision)
+}
+
+func (h hostBackend) versionOfCommit(ctx context.Context, repository, commit string) (string, error) {
+	return h.indexes.VersionOfCommit(ctx, repository, commit)
 }
 
 func (h hostBackend) links(ctx context.Context, locations []index.Location, pkg string) ([]index.Link, error) {

@@ -142,6 +142,11 @@ func (s *wheelSolver) locateCommit(ctx context.Context, file lock.File, written 
 		return file, fmt.Errorf("fetch %s: %w", cmp.Or(file.Name, file.FileName), err)
 	}
 
+	file.Version, err = s.versionOf(ctx, file, commit)
+	if err != nil {
+		return file, fmt.Errorf("read the tags of %s: %w", cmp.Or(file.Name, file.FileName), err)
+	}
+
 	if strings.EqualFold(file.Revision, commit) {
 		file.Revision = ""
 	}
@@ -162,6 +167,19 @@ func (s *wheelSolver) commitOf(ctx context.Context, file lock.File) (string, err
 	}
 	return s.commits.Get(file.Address+" "+file.Revision, func() (string, error) {
 		return s.backend.resolveCommit(ctx, strings.TrimPrefix(file.Address, index.GitPrefix), file.Revision)
+	})
+}
+
+// versionOf returns the version for a build that would ask git for one, as a step has no repository.
+// A pinned commit keeps its version, whatever has been tagged since.
+func (s *wheelSolver) versionOf(ctx context.Context, file lock.File, commit string) (string, error) {
+	for _, pin := range s.pins {
+		if pin.URL == file.URL+"@"+commit && pin.Subdirectory == file.Subdirectory {
+			return pin.Version, nil
+		}
+	}
+	return s.commitVersions.Get(file.Address+" "+commit, func() (string, error) {
+		return s.backend.versionOfCommit(ctx, strings.TrimPrefix(file.Address, index.GitPrefix), commit)
 	})
 }
 

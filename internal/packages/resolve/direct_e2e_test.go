@@ -3,10 +3,12 @@
 package resolve
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -145,6 +147,20 @@ func TestAGitRequirementKeepsItsCommitUntilItIsUpdated(t *testing.T) {
 		t.Errorf("the update gives %+v, %v", file, err)
 	}
 
+	// A build that would ask git for its version is given that of the tag, and a pin keeps it.
+	resolver := w.resolver()
+	resolver.options.ReadSource = func(_ context.Context, source lock.File, _ string) (sdist.Metadata, error) {
+		return sdist.Metadata{Name: "lib", Version: source.Version}, nil
+	}
+	for want, previous := range map[string][]lock.File{"2.dev1+g" + second[:9]: nil, "1": updated.All()} {
+		input, err := resolver.Resolve(t.Context(), packages("lib @ "+repository+"@main"), previous,
+			func(lock.File) bool { return false })
+		if file, _ := input.Find("lib"); file.Version != want {
+			t.Errorf("got %+v, %v, want the version %s", file, err, want)
+		}
+		resolver = New(w.store, resolver.options)
+	}
+
 	_, err = w.resolve(packages("lib @ " + repository + "@nothing"))
 	expectOtherError(t, err, `no branch, tag or commit "nothing"`)
 	_, err = w.resolve(packages("dead @ " + deadURL))
@@ -218,6 +234,22 @@ sources = { member = { workspace = true } }
 	if message := export(root, []string{"old", "new"}, nil); !strings.Contains(message, "conflicts") {
 		t.Errorf("conflicting extras give %q", message)
 	}
+
+	// An index that is a plain listing of files gives no hashes.
+	hashPattern := regexp.MustCompile(`, hash = "[^"]*"|(hashes = )\{[^}]*\}`)
+	lockText, _ := os.ReadFile(root + "/uv.lock")
+	withHashes, _ := ExportUVLock(t.Context(), w.store, member, nil, nil)
+	if err := os.WriteFile(root+"/uv.lock", hashPattern.ReplaceAll(lockText, nil), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	got, err := ExportUVLock(t.Context(), w.store, member, nil, nil)
+	if want := hashPattern.ReplaceAllString(string(withHashes), `$1{ sha256 = "" }`); string(got) != want || err != nil {
+		t.Errorf("without hashes, got %v and\n%s\nwant\n%s", err, got, want)
+	}
+	if got := export(root, []string{"old"}, []string{"viz"}); got != "base1 member plot1 six1" {
+		t.Errorf("without hashes, got %q", got)
+	}
+
 	if entries, _ := os.ReadDir(root); len(entries) != 4 {
 		t.Errorf("the project now has %v", entries)
 	}

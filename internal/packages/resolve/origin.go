@@ -52,7 +52,8 @@ func (o origin) isGit() bool {
 
 // isLocal reports whether the origin is on this machine.
 func (o origin) isLocal() bool {
-	return !strings.Contains(o.place, "://") || strings.HasPrefix(strings.TrimPrefix(o.place, index.GitPrefix), "file:")
+	address := strings.TrimPrefix(strings.ToLower(o.place), index.GitPrefix)
+	return !strings.Contains(address, "://") || strings.HasPrefix(address, "file:")
 }
 
 // isSamePlace ignores credentials, and the endings that a repository's address may or may not have.

@@ -74,9 +74,10 @@ type Resolver struct {
 	options Options
 
 	// These save fetching or reading anything twice.
-	commits   once.Map[string]
-	completed once.Map[lock.File]
-	sources   once.Map[sdist.Metadata]
+	commits        once.Map[string]
+	commitVersions once.Map[string]
+	completed      once.Map[lock.File]
+	sources        once.Map[sdist.Metadata]
 	// read holds an sdist.Metadata for each readRelease.
 	read sync.Map
 }

@@ -77,6 +77,10 @@ func (f *fakeBackend) resolveCommit(context.Context, string, string) (string, er
 	return "", index.ErrNotFound
 }
 
+func (f *fakeBackend) versionOfCommit(context.Context, string, string) (string, error) {
+	return "", nil
+}
+
 func (f *fakeBackend) links(_ context.Context, _ []index.Location, pkg string) ([]index.Link, error) {
 	var links []index.Link
 	for _, entry := range f.files[pkg] {
@@ -383,8 +387,12 @@ func TestMicromambaFailures(t *testing.T) {
 func TestSourceArchives(t *testing.T) {
 	backend := &fakeBackend{t: t, files: map[string][]string{
 		"a": {"a-1.0.tar.gz", "a-2.0.tar.gz", "a-3.0.tar.gz yanked", "a-4.0-py3-none-any.whl"},
+		"b": {"b-1.0.zip", "b-1.0.tar.gz", "b-2.0.zip", "b-2.1.win32.zip"},
 	}}
-	for spec, want := range map[string]string{"a": "a==2.0", "a==3.0": "a==3.0"} {
+	if input, _ := backend.resolve(newRequest(lock.Sdist, "g b<2"), ""); input.All()[0].FileName != "b-1.0.tar.gz" {
+		t.Errorf("got %v", input.All())
+	}
+	for spec, want := range map[string]string{"a": "a==2.0", "a==3.0": "a==3.0", "b": "b==2.0"} {
 		input, err := backend.resolve(newRequest(lock.Sdist, "g "+spec), "")
 		expectFiles(t, input, err, map[string]string{"g": want})
 	}

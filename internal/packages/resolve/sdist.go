@@ -73,10 +73,15 @@ func (r *Resolver) findSdist(
 func archivesByVersion(links []index.Link, wanted version.Requirement) map[string]index.Link {
 	allowsYanked := wanted.Range.Exact() != ""
 	archives := map[string]index.Link{}
-	// The first index that has a version is the preferred one.
-	for _, link := range slices.Backward(links) {
-		if strings.HasSuffix(link.FileName, ".tar.gz") && (allowsYanked || !link.Yanked) {
-			archives[link.Version(wanted.Name)] = link
+	// The first index that has a version is the preferred one, and the standard format is preferred to any other.
+	isStandard := func(link index.Link) bool { return strings.HasSuffix(link.FileName, ".tar.gz") }
+	for _, link := range links {
+		release := link.Version(wanted.Name)
+		if !link.IsSource() || !isVersion(release) || link.Yanked && !allowsYanked {
+			continue
+		}
+		if earlier, found := archives[release]; !found || isStandard(link) && !isStandard(earlier) {
+			archives[release] = link
 		}
 	}
 	return archives

@@ -1,12 +1,19 @@
 package resolve
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/process"
+	"stackbuild/internal/base/textfile"
 	"stackbuild/internal/packages/store"
 )
 
@@ -28,7 +35,7 @@ func ExportUVLock(ctx context.Context, downloads *store.Store, dir string, extra
 	}
 
 	args := []string{
-		"export", "--directory", dir, "--frozen", "--offline", "--no-config", "--python", python,
+		"export", "--frozen", "--offline", "--no-config", "--python", python,
 		"--format", "pylock.toml", "--no-header", "--no-default-groups",
 	}
 	for _, extra := range extras {
@@ -38,10 +45,87 @@ func ExportUVLock(ctx context.Context, downloads *store.Store, dir string, extra
 		args = append(args, "--group="+group)
 	}
 
-	output, err := backend.runUV(ctx, args)
+	export := func(dir string) ([]byte, error) { return backend.runUV(ctx, append(args, "--directory", dir)) }
+	output, err := export(dir)
+	if failure, exited := errors.AsType[*process.Failure](err); exited && lacksHashes(failure) {
+		output, err = exportWithoutHashes(dir, filepath.Join(scratch, "workspace"), export)
+	}
 	if failure, exited := errors.AsType[*process.Failure](err); exited {
 		return nil, errkind.Usage("uv cannot export the uv.lock of %s: %s; "+
 			"check the extras and groups, or run `uv lock` there", dir, uvMessage(failure))
 	}
 	return output, err
+}
+
+const uvLockFile = "uv.lock"
+
+// standInHash is the hash that uv is given for a file that has none in its lock.
+var standInHash = strings.Repeat("0", 64)
+
+func lacksHashes(failure *process.Failure) bool {
+	return strings.Contains(failure.Stderr, "to compute missing hashes")
+}
+
+// exportWithoutHashes exports a lock in which some files have no hash, as when their index is a plain directory
+// listing. uv would download those, so it gets a copy in copyRoot with standInHash, which is then emptied again.
+func exportWithoutHashes(dir, copyRoot string, export func(dir string) ([]byte, error)) ([]byte, error) {
+	root, member, err := findWorkspaceRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Join(copyRoot, member), 0o700); err != nil {
+		return nil, err
+	}
+
+	for _, name := range []string{uvLockFile, projectFile, filepath.Join(member, projectFile)} {
+		content, err := os.ReadFile(filepath.Join(root, name))
+		if err == nil && name == uvLockFile {
+			content, err = withStandInHashes(content)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(filepath.Join(copyRoot, name), content, 0o600); err != nil {
+			return nil, err
+		}
+	}
+
+	output, err := export(filepath.Join(copyRoot, member))
+	return bytes.ReplaceAll(output, []byte(`"`+standInHash+`"`), []byte(`""`)), err
+}
+
+// findWorkspaceRoot returns the nearest directory at or above dir that has a uv.lock, and the path from there to dir.
+func findWorkspaceRoot(dir string) (root, member string, err error) {
+	root, err = filepath.Abs(dir)
+	if err != nil {
+		return "", "", err
+	}
+	for {
+		_, err := os.Stat(filepath.Join(root, uvLockFile))
+		if !errors.Is(err, fs.ErrNotExist) || root == filepath.Dir(root) {
+			return root, member, err
+		}
+		member = filepath.Join(filepath.Base(root), member)
+		root = filepath.Dir(root)
+	}
+}
+
+// withStandInHashes returns a uv.lock in which every file has a hash.
+func withStandInHashes(content []byte) ([]byte, error) {
+	var uvLock table
+	if err := toml.Unmarshal(textfile.Decode(content), &uvLock); err != nil {
+		return nil, err
+	}
+
+	packages, _ := uvLock["package"].([]any)
+	for _, entry := range packages {
+		pkg, _ := entry.(table)
+		wheels, _ := pkg["wheels"].([]any)
+		for _, entry := range append([]any{pkg["sdist"]}, wheels...) {
+			if file, isFile := entry.(table); isFile && file["hash"] == nil {
+				file["hash"] = "sha256:" + standInHash
+			}
+		}
+	}
+	return toml.Marshal(uvLock)
 }
