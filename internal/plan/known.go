@@ -28,6 +28,8 @@ type Known struct {
 	Locked bool
 	// Resolved is set once the pins satisfy the stack as it is currently written.
 	Resolved bool
+	// NewestPython, unless it is "", makes any later Python a last resort.
+	NewestPython string
 	// RuledOut lists the choices that the indexes could not supply.
 	RuledOut []Rejection
 
@@ -45,7 +47,7 @@ type Known struct {
 func (k Known) affectsSolver() bool {
 	aboutPackages := k.Offered != nil || len(k.Measured) > 0 || len(k.RuledOut) > 0 || k.Pins.Framework != ""
 	aboutImages := k.Base != nil || k.Toolchain != nil || k.Toolkit != nil
-	return aboutPackages || aboutImages
+	return aboutPackages || aboutImages || k.NewestPython != ""
 }
 
 // Sources describes the content of a cell's copy blocks, and of the packages that are built from source.

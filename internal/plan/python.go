@@ -15,7 +15,7 @@ import (
 // choosePython takes the pinned Python, or else the newest that the framework works on and the indexes can supply.
 func (s *solver) choosePython(p subproblem) *decision {
 	wanted := version.Constraint(p.python)
-	candidates := pythonCandidates(p)
+	candidates := s.withLaterPythonsLast(pythonCandidates(p))
 	pinned := version.Truncate(s.known.Pins.Python, 2)
 
 	return firstThatPasses(moveToFront(candidates, pinned), func(minor string) *decision {
@@ -24,6 +24,9 @@ func (s *solver) choosePython(p subproblem) *decision {
 			python.Range = wanted
 		}
 		reason := "the newest that " + p.release.wheel.Package + " works on"
+		if s.known.NewestPython != "" {
+			reason += ", as of the date"
+		}
 		if minor != candidates[0] {
 			reason = s.reasonFor(minor == pinned, "the newest for which all the packages resolve")
 		}
@@ -34,6 +37,20 @@ func (s *solver) choosePython(p subproblem) *decision {
 		decided.apply = func(b *Build) { b.Python = python }
 		return decided
 	})
+}
+
+// withLaterPythonsLast moves the candidates after [Known.NewestPython] to the end.
+func (s *solver) withLaterPythonsLast(candidates []string) []string {
+	if s.known.NewestPython == "" {
+		return candidates
+	}
+	isLater := func(minor string) bool { return version.Compare(minor, s.known.NewestPython) > 0 }
+	return append(slices.DeleteFunc(slices.Clone(candidates), isLater), filter(candidates, isLater)...)
+}
+
+// AllowsPython reports whether a cell's python axis allows a minor version.
+func AllowsPython(declared stack.Cell, minor string) bool {
+	return allowsMinorRelease(version.Constraint(declared.Values[stack.Python]), minor)
 }
 
 // Pythons lists the minor versions that a cell's python axis allows, newest first. The list is never empty.

@@ -201,12 +201,17 @@ func (c *cellLocker) automaticExtension(source sdist.Metadata) stack.Extension {
 // learnStoredWheels completes the cell from the lock, if that has what the user's packages still ask for.
 // An automatic extension can add to the request for wheels, so that request cannot be made without this.
 func (c *cellLocker) learnStoredWheels() {
-	stored, isStored := c.stored.Inputs[lock.WheelsInput]
-	wanted := c.packagesRequest(stored.Request.Python)
-	if !isStored || c.options.UpdateAll || !stored.Satisfies(withPackagesOf(stored.Request, wanted)) {
+	stored := c.stored.Inputs[lock.WheelsInput]
+	if !c.storedWheelsFit() || c.options.updatesInput(lock.WheelsInput, stored) {
 		stored = lock.Input{}
 	}
 	c.learnWheels(stored)
+}
+
+// storedWheelsFit reports whether the lock has wheels that were resolved for the user's packages as they are now.
+func (c *cellLocker) storedWheelsFit() bool {
+	stored, isStored := c.stored.Inputs[lock.WheelsInput]
+	return isStored && stored.Satisfies(withPackagesOf(stored.Request, c.packagesRequest(stored.Request.Python)))
 }
 
 // withPackagesOf returns a request for wheels in which the user's part is that of another.

@@ -17,14 +17,15 @@ import (
 func (c *cellLocker) matchCondaVersions(ctx context.Context) (moved bool, err error) {
 	wheels := c.inputs[lock.WheelsInput]
 	key := wheels.Request.Key()
-	if c.options.Locked || c.options.Offline || c.matchedWheels == key {
+	if !c.options.mayAskIndexes() || c.matchedWheels == key {
 		return false, nil
 	}
 	c.matchedWheels = key
 
 	condaVersions := map[string]string{}
 	for _, file := range c.inputs[lock.RuntimeInput].Files[recipe.CondaGroup] {
-		if file.IsForPython() {
+		// The resolver would fail on a version that only conda can read, such as "1.0_1a".
+		if _, isValid := lock.RangeOf(lock.Wheel, "name=="+file.Version); isValid && file.IsForPython() {
 			condaVersions[version.PackageName(file.Name)] = file.Version
 		}
 	}
@@ -43,7 +44,13 @@ func (c *cellLocker) matchCondaVersions(ctx context.Context) (moved bool, err er
 
 	resolver := c.planner.newResolver(c.resolverOptionsFor(lock.WheelsInput))
 	matched, err := resolver.Resolve(ctx, wheels.Request, preferred, updateNothing)
-	if err != nil || matched.HasSameFiles(wheels) {
+	// The resolver gives up any of the pins in a conflict, and not only conda's.
+	newVersions := versionsOf(matched)
+	movedWrongly := func(file lock.File) bool {
+		release, isKept := newVersions[file.Name]
+		return isKept && release != file.Version && !c.isFreeToMove(file)
+	}
+	if err != nil || matched.HasSameFiles(wheels) || slices.ContainsFunc(wheels.All(), movedWrongly) {
 		return false, err
 	}
 	matched = c.withAddresses(matched)
@@ -52,8 +59,12 @@ func (c *cellLocker) matchCondaVersions(ctx context.Context) (moved bool, err er
 	return true, nil
 }
 
-// isFreeToMove reports whether a resolved file is neither kept from the lock nor being updated by its name.
+// isFreeToMove reports whether a resolved file is from an index, and is neither kept from the lock nor being updated
+// by its name.
 func (c *cellLocker) isFreeToMove(file lock.File) bool {
+	if file.URL != "" {
+		return false
+	}
 	if c.options.UpdateAll {
 		return true
 	}

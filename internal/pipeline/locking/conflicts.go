@@ -2,7 +2,6 @@ package locking
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -18,7 +17,7 @@ const maxSuspects = 4
 
 // withWorkingEdit gives a cell that is refused for a conflict among its wheels a fix that has been seen to work.
 func (c *cellLocker) withWorkingEdit(ctx context.Context, cell Cell) (Cell, error) {
-	if cell.refusal == nil || c.options.Offline || c.options.Locked {
+	if cell.refusal == nil || !c.options.mayAskIndexes() {
 		return cell, nil
 	}
 	isReported := func(failed failedRequest) bool { return failed.failure.Reason == cell.refusal.Reason }
@@ -124,10 +123,8 @@ func (c *cellLocker) resolveReplacing(
 	options.Hashes = nil
 	options.Compiling = resolve.CompileIfNeeded
 	input, err = c.planner.newResolver(options).Resolve(ctx, request, nil, updateNothing)
-	if _, failed := errors.AsType[*resolve.UnavailableError](err); failed {
-		return lock.Input{}, false, nil
-	}
-	return input, err == nil, err
+	// Whatever else goes wrong in a trial must not hide the conflict that the user has to hear about.
+	return input, err == nil, ctx.Err()
 }
 
 // isSameRequirement compares two requirements by their packages and ranges, however they are spelled.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
@@ -18,15 +20,26 @@ import (
 	"stackbuild/internal/packages/resolve"
 	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/packages/store"
+	"stackbuild/internal/pipeline/sources"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/plan/catalogue"
 	"stackbuild/internal/stack"
 )
 
-// fakeIndexes is a resolver with no network. Its packages have no dependencies.
+// fakeIndexes is a resolver with no network. It never backtracks.
 type fakeIndexes struct {
 	// versions lists the releases of some packages, newest first. Any other package has whichever is asked for.
 	versions map[string][]string
+	// requires lists what some wheels depend on, by "NAME==VERSION" or for any release by "NAME".
+	requires map[string][]string
+	// sources describes the packages that have no wheel.
+	sources map[string]sdist.Metadata
+	// condaVersions holds the one release of some Python packages on conda.
+	condaVersions map[string]string
+	// readDir stands for the build system of a directory.
+	readDir func(python string) (sdist.Metadata, error)
+	// dropsPins, if it is true of any pin, makes the resolver give them all up.
+	dropsPins func(lock.File) bool
 	// conflict may refuse a request, given the versions that it would resolve to.
 	conflict func(request lock.Request, chosen map[string]string) *resolve.UnavailableError
 	// downloadErr is the result of every download.
@@ -43,6 +56,9 @@ func (f *fakeIndexes) Resolve(
 	_ context.Context, request lock.Request, previous []lock.File, update func(lock.File) bool,
 ) (lock.Input, error) {
 	f.resolved = append(f.resolved, request)
+	if f.dropsPins != nil && slices.ContainsFunc(previous, f.dropsPins) {
+		previous = nil
+	}
 	return f.solve(request, slices.DeleteFunc(slices.Clone(previous), update))
 }
 
@@ -51,11 +67,18 @@ func (f *fakeIndexes) solve(request lock.Request, pins []lock.File) (lock.Input,
 	input := lock.Input{Request: request, Files: map[string][]lock.File{}}
 	chosen := map[string]string{}
 	for _, group := range request.Groups {
-		for _, spec := range group.Specs {
+		for pending := slices.Clone(group.Specs); len(pending) > 0; pending = pending[1:] {
+			spec := pending[0]
 			pkg := lock.PackageOf(spec)
 			if chosen[pkg] != "" {
 				continue
 			}
+			isLocal := func(local lock.LocalPackage) bool { return local.Name == pkg }
+			if i := slices.IndexFunc(request.Local, isLocal); i >= 0 {
+				pending = append(pending, request.Local[i].Requires...)
+				continue
+			}
+
 			allowed := f.allowedVersions(request, pkg)
 			if len(allowed) == 0 {
 				return lock.Input{}, &resolve.UnavailableError{Reason: "no " + spec, Package: pkg, NoSuchVersion: true}
@@ -66,7 +89,10 @@ func (f *fakeIndexes) solve(request lock.Request, pins []lock.File) (lock.Input,
 					chosen[pkg] = pin.Version
 				}
 			}
-			input.Files[group.Name] = append(input.Files[group.Name], fakeFile(request.Kind, pkg, chosen[pkg]))
+			input.Files[group.Name] = append(input.Files[group.Name], f.file(request, pkg, chosen[pkg]))
+			if request.Kind == lock.Wheel && !group.Alone {
+				pending = slices.Concat(pending, f.requires[pkg], f.requires[pkg+"=="+chosen[pkg]])
+			}
 		}
 	}
 
@@ -79,8 +105,12 @@ func (f *fakeIndexes) solve(request lock.Request, pins []lock.File) (lock.Input,
 }
 
 func (f *fakeIndexes) allowedVersions(request lock.Request, pkg string) []string {
+	if release := f.condaVersions[pkg]; release != "" && request.Kind == lock.Conda {
+		return []string{release}
+	}
+
 	var ranges []version.Constraint
-	for _, spec := range request.Specs() {
+	for _, spec := range slices.Concat(request.Specs(), request.Constraints) {
 		allowed, ok := lock.RangeOf(request.Kind, spec)
 		if ok && lock.PackageOf(spec) == pkg {
 			ranges = append(ranges, allowed)
@@ -99,6 +129,21 @@ func (f *fakeIndexes) allowedVersions(request lock.Request, pkg string) []string
 		versions = slices.DeleteFunc(versions, func(release string) bool { return !allowed.Allows(release) })
 	}
 	return versions
+}
+
+func (f *fakeIndexes) file(request lock.Request, pkg, release string) lock.File {
+	if metadata, isSource := f.sources[pkg]; isSource && request.Kind == lock.Wheel {
+		file := fakeFile(lock.Sdist, pkg, release)
+		metadata.Name = pkg
+		metadata.Version = release
+		file.Metadata = &metadata
+		return file
+	}
+	file := fakeFile(request.Kind, pkg, release)
+	if f.condaVersions[pkg] != "" && request.Kind == lock.Conda {
+		file.FileName = pkg + "-" + release + "-py_0.conda"
+	}
+	return file
 }
 
 func fakeFile(kind lock.Kind, pkg, release string) lock.File {
@@ -210,6 +255,9 @@ func (p project) tryPlan(options Options) (Plan, error) {
 	planner.newResolver = func(resolve.Options) resolver { return p.fakeIndexes }
 	planner.download = p.download
 	planner.measureWheel = p.measureWheel
+	planner.readSource = func(_ context.Context, request sources.Request) (sdist.Metadata, error) {
+		return p.readDir(request.Python)
+	}
 	p.resolved = nil
 	p.measured = nil
 	return planner.Plan(p.t.Context(), files[0])
@@ -234,4 +282,29 @@ func (p project) lock(options Options) (cells []Cell, written bool) {
 		p.t.Fatal(err)
 	}
 	return planned.Cells, written
+}
+
+// lockForGood locks the stack file, and expects every later command to accept that lock and reach the same verdicts.
+func (p project) lockForGood(options Options) []Cell {
+	p.t.Helper()
+	cells, _ := p.lock(options)
+	text := p.lockText()
+	if text == "" {
+		p.t.Fatalf("no lock was written: %+v", cells[0].Findings)
+	}
+
+	for _, later := range []Options{{Locked: true}, {Offline: true}, {Locked: true, Offline: true}, {}} {
+		again, written := p.lock(later)
+		if written {
+			p.t.Fatalf("with %+v the lock changes from\n%s\nto\n%s", later, text, p.lockText())
+		}
+		for i, cell := range again {
+			isSameBuild := cell.Build == nil || maps.Equal(cell.Choices, cells[i].Choices)
+			if cell.Verdict() != cells[i].Verdict() || !isSameBuild {
+				p.t.Errorf("with %+v, %s has %v and %+v, and had %v and %+v", later, cell.Declared.Name,
+					cell.Choices, cell.Findings, cells[i].Choices, cells[i].Findings)
+			}
+		}
+	}
+	return cells
 }

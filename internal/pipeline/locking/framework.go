@@ -2,6 +2,7 @@ package locking
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,6 +34,14 @@ func (c *cellLocker) frameworkPackage() string {
 		return ""
 	}
 	return c.stored.Inputs.Chosen(lock.FrameworkChoice).Name
+}
+
+// borrowFramework gives a cell the framework that the lock has for another cell of its stack.
+func (c *cellLocker) borrowFramework() {
+	for _, inputs := range c.inputsToBorrow() {
+		c.known.Package = cmp.Or(c.known.Package, inputs.Chosen(lock.FrameworkChoice).Name)
+	}
+	c.learnWheels(lock.Input{})
 }
 
 // wheelBlock returns the wheel block that is the cell's framework, if the framework does not come from an index.
@@ -103,7 +112,7 @@ func (c *cellLocker) listReleases(ctx context.Context) (learned bool, err error)
 // needsReleaseList reports whether the index's list of releases may be fetched, and could change the plan.
 func (c *cellLocker) needsReleaseList() bool {
 	_, isBlock := c.wheelBlock()
-	if isBlock || c.known.Offered != nil || c.options.Offline || c.options.Locked {
+	if isBlock || c.known.Offered != nil || !c.options.mayAskIndexes() {
 		return false
 	}
 	if c.current.Build != nil {

@@ -52,6 +52,11 @@ type Options struct {
 	FromBundle bool
 }
 
+// mayAskIndexes reports whether anything may be resolved that the lock does not have.
+func (o Options) mayAskIndexes() bool {
+	return !o.Locked && !o.Offline
+}
+
 // updatesFile reports whether the pin of a file is to move.
 func (o Options) updatesFile(file lock.File) bool {
 	return o.UpdateAll || slices.ContainsFunc(o.Update, file.IsPackage)

@@ -13,6 +13,7 @@ import (
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/resolve"
 	"stackbuild/internal/plan"
+	"stackbuild/internal/plan/catalogue"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/stack"
 )
@@ -74,6 +75,9 @@ func (c *cellLocker) lock(ctx context.Context) (Cell, error) {
 		return c.lockOnPin(ctx)
 	}
 
+	if !c.options.AsOf.IsZero() {
+		c.known.NewestPython = catalogue.NewestPythonAt(c.options.AsOf)
+	}
 	c.known.Package = c.frameworkPackage()
 	c.learnWheels(lock.Input{})
 	if c.storedRefusalHolds() {
@@ -112,6 +116,9 @@ func (c *cellLocker) buildsOnPin() bool {
 // learnRequirements reads the user's directories, and finds out as much about the packages as the planner needs
 // before its first plan. It returns a rejection if they do not resolve whatever the planner chooses.
 func (c *cellLocker) learnRequirements(ctx context.Context) (*plan.Rejection, error) {
+	if c.known.Package == "" {
+		c.borrowFramework()
+	}
 	if len(c.written.LocalPackages) > 0 {
 		if err := c.readLocalPackages(ctx, c.pythonsToTry()); err != nil {
 			return nil, err

@@ -19,20 +19,21 @@ func (c *cellLocker) addSystemLibraries() []abi.Finding {
 	var findings []abi.Finding
 	for _, library := range rules.SystemLibraries(versionsOf(c.wheels)) {
 		missing := slices.DeleteFunc(slices.Clone(library.Conda), c.hasCondaPackage)
-		if len(missing) == 0 {
-			continue
-		}
+		added := slices.DeleteFunc(slices.Clone(missing), c.cannotAdd)
+		leftOut := slices.DeleteFunc(missing, func(spec string) bool { return !c.cannotAdd(spec) })
 
 		needs := fmt.Sprintf("%s needs %s from the system", library.Wheel, library.Title)
-		names := strings.Join(missing, ", ")
-		if fix := c.whyCannotAdd(missing); fix != "" {
-			finding := rules.WheelLibraries.Finding(abi.Warning, needs+", and the image does not get "+names, fix)
+		if len(added) > 0 {
+			c.declared.Conda = set.Sorted(c.declared.Conda, added)
+			message := needs + ", so conda adds " + strings.Join(added, ", ")
+			findings = append(findings, rules.WheelLibraries.Finding(abi.Note, message, ""))
+		}
+		if len(leftOut) > 0 {
+			message := needs + ", and the image does not get " + strings.Join(leftOut, ", ")
+			finding := rules.WheelLibraries.Finding(abi.Warning, message, c.howToAddLibraries())
 			finding.Location = c.written.Location(attributeOf(c.written, lock.WheelsInput, library.Wheel))
 			findings = append(findings, finding)
-			continue
 		}
-		c.declared.Conda = set.Sorted(c.declared.Conda, missing)
-		findings = append(findings, rules.WheelLibraries.Finding(abi.Note, needs+", so conda adds "+names, ""))
 	}
 	return findings
 }
@@ -47,19 +48,18 @@ func (c *cellLocker) hasCondaPackage(spec string) bool {
 	return slices.ContainsFunc(present, func(other string) bool { return lock.PackageOf(other) == pkg })
 }
 
-// whyCannotAdd returns what the user has to do for the cell to get some conda packages, or "" if they can be added.
-func (c *cellLocker) whyCannotAdd(specs []string) string {
+// cannotAdd reports whether the cell has to do without a conda package that a wheel expects.
+// The table grows, and a lock from before a package was added to it must still build.
+func (c *cellLocker) cannotAdd(spec string) bool {
+	isLocked := c.stored.Inputs[lock.RuntimeInput].Request.Names(lock.PackageOf(spec))
+	return c.buildsOnPin() || !isLocked && !c.options.mayAskIndexes()
+}
+
+func (c *cellLocker) howToAddLibraries() string {
 	if c.buildsOnPin() {
 		return "ask for a pin whose stack lists them in conda"
 	}
-
-	// The table grows, and a lock from before a row was added must still build.
-	locked := c.stored.Inputs[lock.RuntimeInput].Request
-	isUnlocked := func(spec string) bool { return !slices.Contains(locked.Specs(), spec) }
-	if (c.options.Locked || c.options.Offline) && slices.ContainsFunc(specs, isUnlocked) {
-		return "run `stackbuild lock " + quote.Shell(c.shared.file.Path) + "`"
-	}
-	return ""
+	return "run `stackbuild lock " + quote.Shell(c.shared.file.Path) + "`"
 }
 
 // heldBackFindings explains each package that is older than the one that pip or uv would take.

@@ -27,7 +27,14 @@ func (c *cellLocker) needsPreliminaryResolution() bool {
 	if c.known.Package == "" {
 		return true
 	}
-	if _, isBlock := c.wheelBlock(); isBlock || c.known.Locked || c.options.Locked || c.options.Offline {
+	if !c.options.mayAskIndexes() {
+		return false
+	}
+	// The lock knows only which framework the packages needed when it was written.
+	if c.written.Values[stack.Framework] == "" {
+		return !c.storedWheelsFit()
+	}
+	if _, isBlock := c.wheelBlock(); isBlock || c.known.Locked {
 		return false
 	}
 
@@ -59,6 +66,9 @@ func (c *cellLocker) pythonsToTry() []string {
 	known := c.known
 	known.Package = declared.Requirement(declared.Values[stack.Framework]).Name
 	best := c.shared.planner.Plan(declared, known).Choices[stack.Python]
+	if newest := c.known.NewestPython; newest != "" && version.Compare(newest, best) < 0 {
+		best = newest
+	}
 
 	pythons := plan.Pythons(declared)
 	older := slices.DeleteFunc(slices.Clone(pythons), func(python string) bool {
@@ -97,12 +107,38 @@ func (c *cellLocker) resolveRequirementsAlone(ctx context.Context) (*plan.Reject
 	if err != nil {
 		return nil, err
 	}
-	c.preliminary = preliminary.All()
+	if c.known.Locked && framework.Name == c.known.Package {
+		// The lock's pins are still about the right framework, and go before newer versions.
+		c.learnStoredWheels()
+		return nil, nil
+	}
+
+	c.known.Locked = false
 	c.known.Package = framework.Name
-	c.known.Pins.Framework = framework.Version
-	c.known.Pins.Python = preliminary.Request.Python
+	c.known.Measured = nil
+	c.known.Pins = plan.Pins{Framework: framework.Version}
 	c.learnWheels(lock.Input{})
-	return nil, nil
+	preliminary, err = c.withPreferredPython(ctx, preliminary)
+	c.preliminary = preliminary.All()
+	c.known.Pins.Python = preliminary.Request.Python
+	return nil, err
+}
+
+// withPreferredPython resolves the requirements again if, now that the framework's release is known, the planner
+// prefers an older Python for it. The first resolution stands if that Python would cost the release.
+func (c *cellLocker) withPreferredPython(ctx context.Context, first lock.Input) (lock.Input, error) {
+	if version.Compare(c.pythonsToTry()[0], first.Request.Python) >= 0 {
+		return first, nil
+	}
+
+	mayCompile := c.mayCompile
+	second, failed, err := c.resolveWithBestPython(ctx)
+	framework, _ := second.Find(c.known.Package)
+	if err != nil || failed != nil || framework.Version != c.known.Pins.Framework {
+		c.mayCompile = mayCompile
+		return first, err
+	}
+	return second, nil
 }
 
 // A failedRequest is a request for wheels that cannot be satisfied, and why.
@@ -165,13 +201,16 @@ func (c *cellLocker) rejectRequirements(ctx context.Context, failed failedReques
 // frameworkAmong returns the resolved file of the framework that the stack names, or else of the one that was needed.
 // If several were, the planner refuses the others.
 func (c *cellLocker) frameworkAmong(preliminary lock.Input) (lock.File, error) {
-	if c.known.Package != "" {
+	if c.written.Values[stack.Framework] != "" {
 		// A requirement whose marker does not hold leaves the release open.
 		file, _ := preliminary.Find(c.known.Package)
 		file.Name = c.known.Package
 		return file, nil
 	}
 
+	if locked, isStillNeeded := preliminary.Find(c.known.Package); isStillNeeded {
+		return locked, nil
+	}
 	for _, file := range preliminary.All() {
 		if frameworks.OfPackage(file.Name) != "" {
 			return file, nil

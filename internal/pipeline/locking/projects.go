@@ -104,8 +104,8 @@ func (c *cellLocker) readLocalPackage(
 	if err != nil {
 		return plan.LocalPackage{}, unreadableDirError(declared.Dir, err)
 	}
-	for _, stored := range c.stored.Inputs[lock.WheelsInput].Request.Local {
-		if stored.Path == declared.Dir.Source && stored.Fingerprint == local.Fingerprint && !c.options.UpdateAll {
+	for _, stored := range c.storedLocalPackages() {
+		if stored.Path == declared.Dir.Source && stored.Fingerprint == local.Fingerprint {
 			local.Metadata = stored.Metadata
 			return local, nil
 		}
@@ -119,6 +119,20 @@ func (c *cellLocker) readLocalPackage(
 
 	local.Metadata, err = c.runBuildSystem(ctx, declared.Dir, pythons)
 	return local, err
+}
+
+// storedLocalPackages returns the metadata in the lock that can stand in for running a build system, the best first.
+func (c *cellLocker) storedLocalPackages() []lock.LocalPackage {
+	var stored []lock.LocalPackage
+	// A setup.py may ask for other packages on another Python.
+	own := c.stored.Inputs[lock.WheelsInput].Request
+	if !c.options.UpdateAll && plan.AllowsPython(c.written, own.Python) {
+		stored = append(stored, own.Local...)
+	}
+	for _, inputs := range c.inputsToBorrow() {
+		stored = append(stored, inputs[lock.WheelsInput].Request.Local...)
+	}
+	return stored
 }
 
 // runBuildSystem reads a directory's metadata in a step, with the best of pythons or else one that has distutils.

@@ -19,8 +19,7 @@ func (c *cellLocker) storedRefusalHolds() bool {
 	// The fingerprint does not show whether an index block's URL, or the files of a source, have been corrected.
 	mayBeCorrected := len(c.declared.Indexes) > 0 || len(c.declared.LocalPackages) > 0 ||
 		slices.ContainsFunc(c.declared.Extensions, isLocalExtension)
-	mayAskIndexes := !c.options.Locked && !c.options.Offline
-	if mayBeCorrected && mayAskIndexes {
+	if mayBeCorrected && c.options.mayAskIndexes() {
 		return false
 	}
 	return c.stored.Refusal.Fingerprint == c.written.Fingerprint().String()
@@ -106,6 +105,21 @@ func (c *cellLocker) inputsToKeep() lock.Cell {
 		kept[lock.WheelsInput] = c.wheels
 	}
 	return kept
+}
+
+// inputsToBorrow returns the locked inputs of all the cells of this cell's stack, if the indexes may not be asked.
+// A refused cell keeps few inputs of its own, and yet must be planned far enough to be refused again.
+func (c *cellLocker) inputsToBorrow() []lock.Cell {
+	if c.options.mayAskIndexes() {
+		return nil
+	}
+	var inputs []lock.Cell
+	for _, other := range c.shared.file.Cells {
+		if other.Stack == c.written.Stack {
+			inputs = append(inputs, c.shared.stored[other.Name].Inputs)
+		}
+	}
+	return inputs
 }
 
 // isRefusedRegardlessOfPackages reports whether a cell that has pinned packages would be refused without them too.

@@ -3,7 +3,9 @@ package catalogue
 import (
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"sync"
+	"time"
 )
 
 // ComponentTables lists the known releases of everything that the planner chooses, apart from the framework.
@@ -42,6 +44,23 @@ func (t Table) Newest() string {
 // Oldest returns the last of the table's versions.
 func (t Table) Oldest() string {
 	return t.Versions[len(t.Versions)-1]
+}
+
+// NewestPythonAt returns the newest minor version of Python that had been released at a time, to within a month.
+// It goes no further back than 3.6.
+func NewestPythonAt(moment time.Time) string {
+	// Since 3.8 in 2019, there has been one every October.
+	lastOctober := moment.Year()
+	if moment.Month() <= time.October {
+		lastOctober--
+	}
+	switch {
+	case lastOctober >= 2019:
+		return fmt.Sprintf("3.%d", 8+lastOctober-2019)
+	case moment.After(time.Date(2018, time.June, 27, 0, 0, 0, 0, time.UTC)):
+		return "3.7"
+	}
+	return "3.6"
 }
 
 //go:embed components.json
