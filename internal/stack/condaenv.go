@@ -43,7 +43,7 @@ func (f *flattener) addCondaVariables() {
 		if err := checkEnvName(name); err != nil {
 			f.found.Fail(value.At, "variable", err)
 		}
-		if lastWord := name[strings.LastIndexByte(name, '_')+1:]; depfile.IsSecretName(lastWord) {
+		if depfile.IsCredentialVariable(name) {
 			f.found.Remark(abi.Warning, value.At, name+" is left out of the image, as it is named like a credential",
 				"remove it and set it when you run the image, or put it in the stack's env if anyone may read it")
 			continue

@@ -31,6 +31,8 @@ type draft struct {
 	// requirements and copied are paths from the stack file. copied is "" unless a directory is to be copied.
 	requirements []string
 	copied       string
+	// notCopied are paths from the copied directory.
+	notCopied []string
 	// projectBlock is nil unless the stack installs a project.
 	projectBlock *projectBlock
 	// wheel is nil unless the framework is the user's own wheel.
@@ -163,7 +165,11 @@ func (d *draft) hcl() []byte {
 		d.projectBlock.writeTo(&text)
 	}
 	if d.copied != "" {
-		fmt.Fprintf(&text, "\ncopy %s {\nto = %q\n}\n", literal(d.copied), copyDestination)
+		fmt.Fprintf(&text, "\ncopy %s {\nto = %q\n", literal(d.copied), copyDestination)
+		if len(d.notCopied) > 0 {
+			fmt.Fprintf(&text, "exclude = %s\n", inlineList(d.notCopied))
+		}
+		text.WriteString("}\n")
 	}
 	text.WriteString("}\n")
 

@@ -116,6 +116,10 @@ func (d *projectDrafter) addDirectory() error {
 		d.copied = d.fromOutput(p.dir)
 		d.addNote("The directory is not a package, so its files are copied to %s, less those that .gitignore or "+
 			".dockerignore lists. To leave out data too, add exclude to the copy block", copyDestination)
+		d.notCopied = p.filesWithCredentials()
+		for _, file := range d.notCopied {
+			d.addNote("%s is not copied, as it seems to hold a credential", file)
+		}
 	}
 	return nil
 }

@@ -79,6 +79,17 @@ func TestDraftsFromProjects(t *testing.T) {
 			files: files{"requirements.txt": "tqdm", "environment.yaml": "dependencies:\n- pytorch=2.1.2"},
 			want:  `stack "my-app" { requirements = ["environment.yaml"]` + copyBlock + ` }`,
 		},
+		"files with credentials": {
+			files: files{
+				"requirements/base.txt": "torch\n-i https://me:hunter22@example.org/simple",
+				"requirements/more.txt": "# https://example.org/?a=b\n-i https://me:${PASSWORD}@example.org/simple\n" +
+					"git+ssh://git@example.org/a",
+				"environment.yml": "dependencies: [ucx]\nvariables:\n  HF_TOKEN: hunter22",
+			},
+			want: `stack "my-app" { requirements = ["requirements/base.txt"] copy "." { to = "/opt/project" ` +
+				`exclude = ["requirements/base.txt", "environment.yml"] } }`,
+			note: "environment.yml is not copied",
+		},
 		"a framework that only the code shows": {
 			files: files{
 				"requirements.txt": "tqdm", "train.py": importTorch, "net/model.py": "\ufefffrom torch import nn\r\n",

@@ -179,6 +179,11 @@ var (
 // IsSecretName reports whether a variable is named like one that holds a credential.
 func IsSecretName(name string) bool { return secretName.MatchString(name) }
 
+// IsCredentialVariable is stricter than [IsSecretName], for where a mistake loses a setting such as HF_TOKEN_PATH.
+func IsCredentialVariable(name string) bool {
+	return IsSecretName(name[strings.LastIndexByte(name, '_')+1:])
+}
+
 // UserInfoIn returns the parts of the URLs in a text that come before their hosts.
 func UserInfoIn(text string) string { return strings.Join(userInfoPattern.FindAllString(text, -1), "") }
 
