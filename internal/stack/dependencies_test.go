@@ -174,6 +174,7 @@ func TestErrorsInDependenciesNameTheLineAndTheFix(t *testing.T) {
 		{files: pip("-r https://example.org/r.txt"), at: "r.txt:1", want: "download it"},
 		{files: pip("six @ file:///croot/six_1/work"), at: "r.txt:1", want: "six==VERSION"},
 		{files: pip("-f https://example.org/w torch"), at: "r.txt:1", want: "line of its own"},
+		{files: pip("./r.txt"), at: "r.txt:1", want: "with -r"},
 		{files: pip("-f absent"), at: "r.txt:1", want: "correct the path"},
 		{files: pip("hg+https://example.org/x"), at: "r.txt:1", want: "git+https://"},
 		{files: pip("git+git@example.org:x/y"), at: "r.txt:1", want: "git+ssh://"},

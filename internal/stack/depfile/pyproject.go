@@ -196,7 +196,12 @@ func PackageIn(dir string) (string, error) {
 }
 
 func checkDirectory(dir string) error {
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	info, err := os.Stat(dir)
+	if err == nil && !info.IsDir() && IsDependencyFile(dir) {
+		return fmt.Errorf("%s is a file, and not a package; name its directory, or read requirements from it "+
+			"with -r or the stack's requirements", dir)
+	}
+	if err != nil || !info.IsDir() {
 		return fmt.Errorf("there is no directory %s; correct the path", dir)
 	}
 	return nil
