@@ -73,7 +73,7 @@ type builder struct {
 	recipe Recipe
 	// pythonRoot is the smallest root filesystem in which Python runs.
 	pythonRoot []Name
-	// extensionNeeds holds, for each extension that has been added, what a root needs in order to import it.
+	// extensionNeeds holds, for each extension that has been added, its compile and those that it depends on.
 	extensionNeeds map[string][]Name
 }
 

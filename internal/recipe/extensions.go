@@ -90,7 +90,7 @@ func (b *builder) addExtensions(selected func(plan.Extension) bool) {
 }
 
 // addExtension adds the steps that compile an extension and its dependencies, unless they are there already.
-// It returns all of those steps, with the layers of the user's packages that they need.
+// It returns all of those steps.
 func (b *builder) addExtension(extension plan.Extension) []Name {
 	if needs, seen := b.extensionNeeds[extension.Name]; seen {
 		return needs
@@ -98,9 +98,9 @@ func (b *builder) addExtension(extension plan.Extension) []Name {
 	// The empty entry ends the recursion if extensions depend on each other.
 	b.extensionNeeds[extension.Name] = nil
 
-	dependencies := b.packagesNeededBy(extension)
+	var dependencies []Name
 	if dependsOn(b.build, extension, horovodPackage, horovodPackage) {
-		dependencies = append(dependencies, b.present(horovodStep)...)
+		dependencies = b.present(horovodStep)
 	}
 	for _, other := range b.build.Extensions {
 		if dependsOn(b.build, extension, other.Name, packageOf(other)) {
@@ -109,22 +109,10 @@ func (b *builder) addExtension(extension plan.Extension) []Name {
 	}
 
 	step := b.newExtensionStep(extension, dependencies)
+	step.Mounts = b.addSelection(extension, dependencies)
 	b.addImageStep(step)
 	b.extensionNeeds[extension.Name] = append(slices.Clone(dependencies), step.Name)
 	return b.extensionNeeds[extension.Name]
-}
-
-// packagesNeededBy returns the layers that may hold an extension's requirements, besides those that every compile has.
-func (b *builder) packagesNeededBy(extension plan.Extension) []Name {
-	needed := b.builtFromSources(FrameworkGroup, requiredGroup)
-	if extension.Required {
-		needed = b.present(packagesLayer, sourcePackagesStep)
-	}
-	isRequired := func(pkg plan.LocalPackage) bool { return requiresPackage(b.build, extension, pkg.Metadata.Name) }
-	if slices.ContainsFunc(b.build.LocalPackages, isRequired) {
-		needed = b.present(packagesLayer, sourcePackagesStep, membersStep)
-	}
-	return needed
 }
 
 // dependsOn reports whether an extension lists a block in needs, or requires the package that the block builds.
@@ -132,7 +120,7 @@ func dependsOn(build plan.Build, extension plan.Extension, block, pkg string) bo
 	return slices.Contains(extension.Needs, block) || requiresPackage(build, extension, pkg)
 }
 
-// newExtensionStep compiles and installs an extension. dependencies are the further layers that it needs.
+// newExtensionStep compiles and installs an extension. dependencies are the other compiles that it needs.
 func (b *builder) newExtensionStep(extension plan.Extension, dependencies []Name) Step {
 	runtime := b.present(
 		pythonLayer, mpiLayer, mpiStep, cudaLayer, cudaWheelsLayer, frameworkLayer, sourceOnlyStep, requiredLayer,

@@ -168,6 +168,11 @@ func buildRequiresLayerOf(extension plan.Extension) Name {
 	return Name("build-requires-of-" + extension.Name)
 }
 
+// selectionStepOf names the step that selects the user's packages for an extension's compile.
+func selectionStepOf(extension plan.Extension) Name {
+	return Name("packages-for-" + extension.Name)
+}
+
 // compileStepOf names the step that compiles and installs an extension.
 func compileStepOf(extension plan.Extension) Name {
 	return Name(extensionStepPrefix + extension.Name)

@@ -131,12 +131,19 @@ func (b *builder) addBuildsOf(name Name, title string, sources []source) {
 
 // builtFromSources returns [sourcePackagesStep] if it installs a package of some groups of the wheels input.
 func (b *builder) builtFromSources(groups ...string) []Name {
-	for _, group := range groups {
-		if len(onlyPlain(b.build, lockedSources(b.inputs[lock.WheelsInput].Files[group]))) > 0 {
-			return []Name{sourcePackagesStep}
-		}
+	if len(b.plainSourcesOf(groups...)) == 0 {
+		return nil
 	}
-	return nil
+	return []Name{sourcePackagesStep}
+}
+
+// plainSourcesOf returns the plain sources in some groups of the wheels input.
+func (b *builder) plainSourcesOf(groups ...string) []source {
+	var sources []source
+	for _, group := range groups {
+		sources = append(sources, lockedSources(b.inputs[lock.WheelsInput].Files[group])...)
+	}
+	return onlyPlain(b.build, sources)
 }
 
 // addLocalPackages puts the local packages on top of the image, with the project last. It returns their layers.

@@ -179,9 +179,47 @@ func TestOnlyANativeSourceGetsACompiler(t *testing.T) {
 			t.Errorf("the root of %s is %v", name, root)
 		}
 	}
-	if root := stepNamed(t, r, "compiled-ops").Root; !slices.Contains(root, sourcePackagesStep) {
-		t.Errorf("the extension cannot import the source packages: %v", root)
+}
+
+// layersOffered returns the layers from which an extension's compile gets the packages that it requires.
+func layersOffered(t *testing.T, r Recipe, extension Name) []Name {
+	t.Helper()
+	mounts := stepNamed(t, r, "compiled-"+extension).Mounts
+	if len(mounts) != 1 || mounts[0].Dir == "" {
+		t.Fatalf("the compile of %s is not cached by the content of its packages: %v", extension, mounts)
 	}
+	var layers []Name
+	for _, mount := range stepNamed(t, r, mounts[0].From).Mounts {
+		layers = append(layers, mount.From)
+	}
+	return layers
+}
+
+func TestAnExtensionsRootHasNoneOfTheUsersPackages(t *testing.T) {
+	r := New(buildWithSources(t))
+	offered := layersOffered(t, r, "ops")
+	expectList(t, "layers", offered, packagesLayer, sourcePackagesStep)
+	for _, name := range stepNamed(t, r, "compiled-ops").Root {
+		if slices.Contains(offered, name) {
+			t.Errorf("any change to %s would compile the extension again", name)
+		}
+	}
+	expectList(t, "requirements", []string{string(stepNamed(t, r, "packages-for-ops").Scripts["requirements.json"])},
+		`["six"]`)
+}
+
+func TestAnExtensionBlockGetsTheSourcesThatItRequires(t *testing.T) {
+	build, inputs := buildWithSources(t)
+	build.Extensions = append(build.Extensions, plan.Extension{Extension: stack.Extension{Name: "own"}})
+	if mounts := stepNamed(t, New(build, inputs), "compiled-own").Mounts; mounts != nil {
+		t.Errorf("it needs no package, and has the mounts %v", mounts)
+	}
+
+	inputs[lock.WheelsInput].Files[requiredGroup] = []lock.File{{Kind: lock.Sdist, Name: "docopt"}}
+	r := New(build, inputs)
+	expectList(t, "layers", layersOffered(t, r, "own"), sourcePackagesStep)
+	expectList(t, "requirements", []string{string(stepNamed(t, r, "packages-for-own").Scripts["requirements.json"])},
+		`["docopt"]`)
 }
 
 func TestEditingTheProjectRerunsOnlyItsStepsAndTheTests(t *testing.T) {
@@ -216,7 +254,7 @@ func TestAProjectThatIsAnExtensionIsBuiltOnce(t *testing.T) {
 	r := New(build, inputs)
 
 	expectList(t, "top of the image", r.Image[len(r.Image)-3:], membersStep, "compiled-app", linkerCacheStep)
-	if r.hasStep("wheel-of-app") || !slices.Contains(stepNamed(t, r, "compiled-app").Root, membersStep) {
+	if r.hasStep("wheel-of-app") || !slices.Contains(layersOffered(t, r, "app"), membersStep) {
 		t.Error("the project is built twice, or without the member that it requires")
 	}
 }

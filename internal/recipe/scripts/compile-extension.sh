@@ -2,6 +2,10 @@
 # Compiles the extension that /recipe/extension.json describes, and installs it under /out.
 set -euo pipefail
 
+# These are the user's packages that the extension requires.
+if [[ -d /packages ]]; then
+  cp -R --remove-destination /packages/. /
+fi
 /sbin/ldconfig
 
 jobs=1

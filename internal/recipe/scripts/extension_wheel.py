@@ -1,5 +1,6 @@
 """Checks a wheel that was just built, adapts it to the image, and installs it."""
 
+import csv
 import email
 import email.message
 import os
@@ -66,16 +67,34 @@ def read_metadata(info: Path) -> email.message.Message:
     return email.message.Message()
 
 
-def requirements_of(dist_info: Path, extras: Iterable[str] = ()) -> List[Any]:
-    """Returns the requirements of a package and some of its extras that apply to this Python."""
-    from packaging.requirements import Requirement
+def files_of(dist_info: Path) -> List[str]:
+    """Lists the files of an installed package, relative to site-packages."""
+    with (dist_info / "RECORD").open(encoding="utf-8", newline="") as record:
+        return [row[0] for row in csv.reader(record) if row]
 
-    requirements = [Requirement(str(text)) for text in read_metadata(dist_info).get_all("Requires-Dist", [])]
+
+def parse_requirement(text: str) -> Any:
+    """Parses a requirement. It drops a range such as ">=1.2.*", which old packages have and which uv allows."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return Requirement(text)
+    except InvalidRequirement:
+        return Requirement(re.sub(r"^([\w.-]+ *(\[.*?\])?)[^;]*", r"\1", text))
+
+
+def applicable_requirements(texts: Iterable[str], extras: Iterable[str] = ()) -> List[Any]:
+    """Parses requirements, and returns those that apply to this Python, with some extras."""
     return [
         requirement
-        for requirement in requirements
+        for requirement in map(parse_requirement, texts)
         if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in ["", *extras])
     ]
+
+
+def requirements_of(dist_info: Path, extras: Iterable[str] = ()) -> List[Any]:
+    """Returns the requirements of a package and some of its extras that apply to this Python."""
+    return applicable_requirements(map(str, read_metadata(dist_info).get_all("Requires-Dist", [])), extras)
 
 
 def check_requirements(dist_info: Path, site_packages: Path) -> None:

@@ -1,6 +1,6 @@
 """Calls the hooks of a source's build backend, as PEP 517 describes. Each call is a process of its own.
 
-A source is described by a backendSettings of metadata.go. Its build requirements are installed in PREFIX.
+A source is described by a backendSettings of metadata_backend.go. Its build requirements are installed in PREFIX.
 """
 
 import codecs

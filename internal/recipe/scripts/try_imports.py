@@ -5,7 +5,6 @@ FAILURES.json, unless it has an undefined symbol, which no machine would supply.
 """
 
 import argparse
-import csv
 import json
 import os
 import re
@@ -69,8 +68,7 @@ def modules_of(package: str, files: List[str]) -> List[str]:
 
 def installed_files(package: str) -> List[str]:
     installed = extension_wheel.installed_packages(Path(sysconfig.get_paths()["purelib"]))
-    with (installed[extension_wheel.canonical_name(package)] / "RECORD").open(encoding="utf-8", newline="") as record:
-        return [row[0] for row in csv.reader(record) if row]
+    return extension_wheel.files_of(installed[extension_wheel.canonical_name(package)])
 
 
 def try_import(modules: List[str]) -> Optional[str]:
