@@ -44,8 +44,6 @@ type MetadataQuery struct {
 	Answered []string
 	// Mock is the name of a framework's module, if it is to be imitated.
 	Mock string
-	// Framework is a requirement on a framework to install. Otherwise none is, whatever requires it.
-	Framework string
 }
 
 // A MetadataReport is a backend's answer to a [MetadataQuery]. Only one of its fields is set.
@@ -79,6 +77,7 @@ func (q MetadataQuery) build() plan.Build {
 }
 
 // Requests returns the packages that the query's recipe needs, by the name of the input.
+// No framework is among them, whatever requires it.
 func (q MetadataQuery) Requests() map[string]lock.Request {
 	requests := map[string]lock.Request{
 		lock.SystemInput:  systemRequest(q.build()),
@@ -88,18 +87,12 @@ func (q MetadataQuery) Requests() map[string]lock.Request {
 	specs := slices.DeleteFunc(slices.Clone(q.Known.BuildRequires), func(spec string) bool {
 		return frameworks.OfPackage(lock.PackageOf(spec)) != ""
 	})
-	var excluded []string
-	if q.Framework != "" {
-		specs = append(specs, q.Framework)
-	} else {
-		excluded = frameworks.CommonPackages()
-	}
 	if len(specs) > 0 {
 		requests[metadataRequiresInput] = lock.Request{
 			Kind:      lock.Wheel,
 			Python:    q.Python,
 			Groups:    []lock.Group{group(buildRequiresGroup, specs...)},
-			Overrides: excludingOverrides(excluded...),
+			Overrides: excludingOverrides(frameworks.CommonPackages()...),
 			Policy:    abi.ResolverPolicy{OnlyBinary: []string{":all:"}},
 		}
 	}

@@ -216,10 +216,11 @@ func (c *cellLocker) readArchivesOnce() func(context.Context, lock.File, string)
 func (c *cellLocker) sourceRequest(python string) sources.Request {
 	resolver := c.planner.newResolver(c.resolverOptions())
 
-	request := sources.Request{
+	return sources.Request{
 		Cell:               c.declared.Name,
 		Python:             python,
 		ExtraBuildRequires: c.written.ExtraBuildRequires,
+		Limits:             append(slices.Clone(c.written.BuildConstraints), c.written.Policy.ExcludeNewer),
 		Resolve: func(ctx context.Context, request lock.Request) (lock.Input, error) {
 			if request.Kind == lock.Wheel {
 				packages := c.packagesRequest(python)
@@ -232,10 +233,6 @@ func (c *cellLocker) sourceRequest(python string) sources.Request {
 			return resolver.Resolve(ctx, request, nil, updateNothing)
 		},
 	}
-	if c.declared.Values[stack.Framework] != "" {
-		request.Framework = c.frameworkRequirement().String()
-	}
-	return request
 }
 
 func updateNothing(lock.File) bool { return false }

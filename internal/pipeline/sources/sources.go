@@ -33,10 +33,11 @@ type Request struct {
 	Dir     *stack.Copy
 	// Python is a minor version.
 	Python string
-	// Framework is the cell's requirement on its framework, or "" if that is not known yet.
-	Framework string
 	// ExtraBuildRequires adds to the build requirements of packages, by their names.
 	ExtraBuildRequires map[string][]string
+	// Limits lists whatever Resolve limits the versions of wheels by, such as constraints or a date.
+	// An old source needs other build requirements named if it gets newer tools.
+	Limits []string
 	// Resolve pins the conda packages and wheels that reading the source needs.
 	Resolve func(context.Context, lock.Request) (lock.Input, error)
 }
@@ -96,15 +97,13 @@ func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, err
 		hash = query.Dir.Hash
 	}
 
-	// Few results depend on the framework, and the others are shared by all cells.
-	key := cacheKey(hash, request, "")
-	keyWithFramework := cacheKey(hash, request, "with "+request.Framework)
+	key := cacheKey(hash, request)
 	r.locks.Lock(key)
 	defer r.locks.Unlock(key) //nolint:errcheck // It fails only for a name that is not locked.
 
 	var metadata sdist.Metadata
 	home := r.workspace.Home
-	if home.CacheGet(key, &metadata) || home.CacheGet(keyWithFramework, &metadata) {
+	if home.CacheGet(key, &metadata) {
 		return metadata, nil
 	}
 
@@ -118,18 +117,15 @@ func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, err
 	if err != nil {
 		return sdist.Metadata{}, err
 	}
-	if backend.query.Framework != "" {
-		key = keyWithFramework
-	}
 	return metadata, home.CachePut(key, metadata)
 }
 
 // cacheKey covers the program too, because another build of stackbuild may read the same source differently.
-func cacheKey(hash string, request Request, framework string) string {
+func cacheKey(hash string, request Request) string {
 	archive := request.Archive
 	inputs := fmt.Sprintf("%#v", []any{
 		buildinfo.BuildID(), hash, archive.Subdirectory, archive.Version, isGit(archive),
-		request.Python, fmt.Sprintf("%q", request.ExtraBuildRequires), framework,
+		request.Python, fmt.Sprintf("%q", request.ExtraBuildRequires), request.Limits,
 	})
 	return fmt.Sprintf("source-metadata-%x", sha256.Sum256([]byte(inputs)))
 }

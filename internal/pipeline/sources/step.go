@@ -55,7 +55,8 @@ func (b *backendRun) complete(ctx context.Context, declared declaration) (sdist.
 	return withBuildRequires(metadata, b.request.ExtraBuildRequires[metadata.Name]), nil
 }
 
-// findCore tries the cheap ways first. Installing a framework can take gigabytes, so that comes last.
+// findCore does without the framework, which would take gigabytes. If the backend needs it, findCore takes what the
+// source recorded, or else imitates the framework.
 func (b *backendRun) findCore(ctx context.Context, declared declaration) (sdist.CoreMetadata, error) {
 	known := &b.query.Known
 	if !declared.needsFramework {
@@ -80,18 +81,17 @@ func (b *backendRun) findCore(ctx context.Context, declared declaration) (sdist.
 	framework := frameworks.Get(known.Framework)
 	b.query.Mock = framework.ImportName
 	core, err := b.ask(ctx)
-	failed, isFailure := errors.AsType[failure](err)
-	if !isFailure || failed.lacksTool() || !mayBeDueToMock(failed, framework) {
-		known.BuildRequires = withoutMockVersion(known.BuildRequires)
-		core.Requires = withoutMockVersion(core.Requires)
-		// A local version describes the framework's build, as "+cpu" does.
-		core.Version, _, _ = strings.Cut(core.Version, "+")
-		return core, err
+	if failed, isFailure := errors.AsType[failure](err); isFailure && mayBeDueToMock(failed, framework) {
+		reason := fmt.Sprintf("%s; its metadata is read with an imitation of %s, so if it needs the real one, "+
+			"declare its name and dependencies in [project], or build it in an extension block with a version or "+
+			"a source", failed.reason(), framework.ImportName)
+		return core, newBuildError(declared.title, reason)
 	}
-
-	b.query.Mock = ""
-	b.query.Framework = cmp.Or(b.request.Framework, framework.PlainPackage)
-	return b.ask(ctx)
+	known.BuildRequires = withoutMockVersion(known.BuildRequires)
+	core.Requires = withoutMockVersion(core.Requires)
+	// A local version describes the framework's build, as "+cpu" does.
+	core.Version, _, _ = strings.Cut(core.Version, "+")
+	return core, err
 }
 
 func mayBeDueToMock(failed failure, framework frameworks.Spec) bool {

@@ -80,7 +80,7 @@ func (e *fakeEngine) resolve(_ context.Context, request lock.Request) (lock.Inpu
 func (e *fakeEngine) request(t *testing.T, source files) sources.Request {
 	t.Helper()
 	archive := source.archive(t, e.workspace)
-	return sources.Request{Archive: archive, Python: "3.11", Framework: "torch==2.7", Resolve: e.resolve}
+	return sources.Request{Archive: archive, Python: "3.11", Resolve: e.resolve}
 }
 
 func (e *fakeEngine) read(t *testing.T, source files) (sdist.Metadata, error) {
@@ -145,28 +145,36 @@ func TestWhatTheBackendNeedsIsRecordedAndTheResultCached(t *testing.T) {
 		t.Errorf("the last step had %v", last)
 	}
 
+	limited := request
+	limited.Limits = []string{"setuptools<58"}
+	if _, err := engine.Read(t.Context(), limited); !errors.Is(err, engine.stepErr) {
+		t.Errorf("got %v for other build constraints", err)
+	}
 	request.Python = "3.12"
 	if _, err := engine.Read(t.Context(), request); !errors.Is(err, engine.stepErr) {
 		t.Errorf("got %v for another Python", err)
 	}
 }
 
-func TestTheFrameworkIsInstalledLast(t *testing.T) {
+func TestTheFrameworkIsImitatedAndNeverInstalled(t *testing.T) {
 	engine := newFakeEngine(t,
 		recipe.MetadataReport{Failure: "ModuleNotFoundError: No module named 'torch'"},
-		recipe.MetadataReport{Failure: "TypeError: expected str, not Mock"},
 		recipe.MetadataReport{Metadata: demoMetadata},
+		recipe.MetadataReport{Failure: "TypeError: expected str, not Mock"},
 	)
 	got, err := engine.read(t, files{"setup.py": "", "pyproject.toml": "[build-system]\nrequires = ['torch']"})
 	check(t, err)
-	if got.Framework != "pytorch" || !slices.Equal(engine.mocks, []string{"", "torch", ""}) {
+	if got.Framework != "pytorch" || !slices.Equal(engine.mocks, []string{"", "torch"}) {
 		t.Errorf("got %+v with the mocks %q", got, engine.mocks)
 	}
 	for i, specs := range engine.installed {
-		if slices.Contains(specs, "torch") || slices.Contains(specs, "torch==2.7") != (i == 2) {
+		if slices.Contains(specs, "torch") {
 			t.Errorf("step %d had %v", i, specs)
 		}
 	}
+
+	_, err = engine.read(t, files{"setup.py": "import torch"})
+	expectBuildError(t, err, "extension block with a version or a source")
 }
 
 func TestFailures(t *testing.T) {
