@@ -39,6 +39,8 @@ type Request struct {
 	StateDir string
 	// CheckOnly finds what would be left out or refused, and adds no file to the layer.
 	CheckOnly bool
+	// Visit, if set, is called with the relative path of each file and symlink that is taken from a directory.
+	Visit func(relative string)
 }
 
 // A file is an entry of the directory that is being copied.
@@ -59,6 +61,7 @@ type copier struct {
 	filter    *filter
 	leftOut   LeftOut
 	checkOnly bool
+	visit     func(relative string)
 	// entered holds the directories that are being read, to detect a cycle of links.
 	entered []string
 	// credentials lists the files that look like credentials, so that one error can name them all.
@@ -96,7 +99,9 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &copier{tree: tree, root: root, to: request.To, filter: filter, checkOnly: request.CheckOnly}
+	c := &copier{
+		tree: tree, root: root, to: request.To, filter: filter, checkOnly: request.CheckOnly, visit: request.Visit,
+	}
 	tree.PutDir(request.To, 0o755)
 	if _, err := c.copyChildren(ctx, file{host: root, relative: "."}, rules, kept); err != nil {
 		return nil, err
@@ -209,8 +214,16 @@ func (c *copier) copyDirectory(ctx context.Context, dir file, rules gitRules, re
 	return true, addEntry(ctx, c.tree, dir.host, path.Join(c.to, dir.relative), dir.mode)
 }
 
-func (c *copier) copyFile(ctx context.Context, f file) error {
+// take records that a file or a symlink is copied.
+func (c *copier) take(f file) {
 	c.files++
+	if c.visit != nil {
+		c.visit(f.relative)
+	}
+}
+
+func (c *copier) copyFile(ctx context.Context, f file) error {
+	c.take(f)
 	if c.checkOnly {
 		return c.checkFile(f)
 	}

@@ -59,7 +59,7 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 
 // keepLink adds a symlink as it is.
 func (c *copier) keepLink(ctx context.Context, link file) (added bool, err error) {
-	c.files++
+	c.take(link)
 	return true, addEntry(ctx, c.tree, link.host, path.Join(c.to, link.relative), link.mode)
 }
 

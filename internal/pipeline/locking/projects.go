@@ -215,12 +215,13 @@ func (c *cellLocker) readArchivesOnce() func(context.Context, lock.File, string)
 // sourceRequest returns a request that lacks only the source to read.
 func (c *cellLocker) sourceRequest(python string) sources.Request {
 	resolver := c.planner.newResolver(c.resolverOptions())
+	dates := []string{c.written.Policy.ExcludeNewer, c.options.AsOf.String()}
 
 	return sources.Request{
 		Cell:               c.declared.Name,
 		Python:             python,
 		ExtraBuildRequires: c.written.ExtraBuildRequires,
-		Limits:             append(slices.Clone(c.written.BuildConstraints), c.written.Policy.ExcludeNewer),
+		Limits:             slices.Concat(c.written.BuildConstraints, dates),
 		Resolve: func(ctx context.Context, request lock.Request) (lock.Input, error) {
 			if request.Kind == lock.Wheel {
 				packages := c.packagesRequest(python)

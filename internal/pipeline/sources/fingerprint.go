@@ -3,8 +3,6 @@ package sources
 import (
 	"crypto/sha256"
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -25,7 +23,7 @@ func Fingerprint(dir stack.Copy) (string, error) {
 
 	names := set.Sorted(
 		[]string{"pyproject.toml", "setup.cfg", "setup.py"},
-		requirementsFiles(os.DirFS(dir.Path)),
+		requirementsFiles(src),
 		dynamicFiles(project),
 		setupCfgFiles(src.text("setup.cfg")),
 	)
@@ -38,14 +36,13 @@ func Fingerprint(dir stack.Copy) (string, error) {
 	return fmt.Sprintf("%x", hash.Sum(nil)), nil
 }
 
-func requirementsFiles(dir fs.FS) []string {
+var requirementsFile = regexp.MustCompile(`^([^/]*requirements[^/]*|requirements(/[^/]+){1,2})\.(txt|in)$`)
+
+func requirementsFiles(src source) []string {
 	var names []string
-	for _, pattern := range []string{"*requirements*", "requirements/*", "requirements/*/*"} {
-		matches, _ := fs.Glob(dir, pattern) // It fails only for a malformed pattern.
-		for _, name := range matches {
-			if extension := path.Ext(name); extension == ".txt" || extension == ".in" {
-				names = append(names, name)
-			}
+	for name := range src.files {
+		if requirementsFile.MatchString(name) {
+			names = append(names, name)
 		}
 	}
 	return names

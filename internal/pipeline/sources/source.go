@@ -2,17 +2,17 @@ package sources
 
 import (
 	"cmp"
-	"io/fs"
+	"context"
 	"iter"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"stackbuild/internal/base/textfile"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/hostfiles"
 	"stackbuild/internal/stack"
 )
 
@@ -78,36 +78,42 @@ func directorySource(dir stack.Copy) source {
 		title:       "the project " + dir.Source,
 		isDirectory: true,
 		read:        func(name string) []byte { return textfile.ReadInRoot(dir.Path, name) },
-		files:       directoryFiles(dir.Path),
+		files:       directoryFiles(dir),
 	}
 }
 
-// directoryFiles yields the files of a project, without those that tools have left there.
-func directoryFiles(root string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		// A directory that cannot be listed is skipped here, and reported when the files are copied.
-		_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
-			switch {
-			case err != nil || name == ".":
-				return nil
-			case entry.IsDir() && isToolDirectory(filepath.Join(root, name)):
-				return fs.SkipDir
-			case !entry.IsDir() && !yield(name):
-				return fs.SkipAll
-			}
-			return nil
-		})
-	}
+// directoryFiles yields the files that a project's build gets, without those that tools have left there.
+// Ignored files must not count, because a bundle or another checkout has to give the same metadata.
+func directoryFiles(dir stack.Copy) iter.Seq[string] {
+	list := sync.OnceValue(func() []string { return slices.DeleteFunc(copiedFiles(dir), isInToolDirectory) })
+	return func(yield func(string) bool) { slices.Values(list())(yield) }
 }
 
-// isToolDirectory reports whether a directory is hidden, or holds an environment or the output of a build.
-func isToolDirectory(dir string) bool {
-	name := filepath.Base(dir)
-	if strings.HasPrefix(name, ".") || slices.Contains([]string{"build", "node_modules", "__pycache__"}, name) {
-		return true
+// copiedFiles ignores errors, which are reported when the files are copied.
+func copiedFiles(dir stack.Copy) []string {
+	var names []string
+	request := hostfiles.Request{
+		Path: dir.Path, To: "/", StackDir: dir.StackDir, Exclude: dir.Exclude, Include: dir.Include,
+		CheckOnly: true,
+		Visit:     func(name string) { names = append(names, name) },
 	}
-	return slices.ContainsFunc([]string{"pyvenv.cfg", "conda-meta"}, func(marker string) bool {
-		_, err := os.Lstat(filepath.Join(dir, marker))
-		return err == nil
+	// No ignore file applies to the files in a bundle.
+	if dir.Packed {
+		request.Include = []string{"**"}
+	}
+	if dir.Preselected {
+		request.Exclude = nil
+	}
+	tree := layer.NewTree("")
+	defer tree.Close()
+	_, _ = hostfiles.Copy(context.Background(), tree, request)
+	return names
+}
+
+// isInToolDirectory reports whether a file is in a directory that is hidden, or holds the output of a build.
+func isInToolDirectory(name string) bool {
+	parts := strings.Split(name, "/")
+	return slices.ContainsFunc(parts[:len(parts)-1], func(dir string) bool {
+		return strings.HasPrefix(dir, ".") || dir == "build" || dir == "node_modules"
 	})
 }

@@ -51,6 +51,7 @@ func TestWhatABuildCompiles(t *testing.T) {
 		{name: "a Hatch hook", toml: hatchling + "[tool.hatch.build.hooks.custom]", files: files{"a.c": ""}, native: true},
 		{name: "C beside a setup.py", files: files{"setup.py": "", "src/a.F90": ""}, native: true},
 		{name: "examples", files: files{"setup.py": "", "examples/a.c": "", "env/pyvenv.cfg": "", "env/a.c": ""}},
+		{name: "ignored C", files: files{"setup.py": "", ".gitignore": "data/", "data/a.c": ""}},
 		{name: "generated C", files: files{"setup.py": "setup(cffi_modules=['b.py:ffi'])"}, native: true},
 		{name: "a comment", files: files{"setup.py": "# import torch\n'''\nimport torch\n'''"}},
 		{name: "an optional import", files: files{"setup.py": "try:\n  import torch\nexcept ImportError: pass"}},
@@ -119,6 +120,9 @@ func TestFingerprintCoversOnlyWhatDecidesMetadata(t *testing.T) {
 	original := fingerprint(nil)
 	if fingerprint(files{"setup.py": "\ufeffimport os\r\nsetup()\r\n", "README": "a", "demo/a.py": "a"}) != original {
 		t.Error("line ends, prose or code changed it")
+	}
+	if fingerprint(files{".gitignore": "*-local.txt", "requirements-local.txt": "a"}) != original {
+		t.Error("a file that another checkout lacks changed it")
 	}
 	for _, name := range []string{"setup.py", "VERSION", "deps/a", "dev-requirements.txt", "requirements/a.txt"} {
 		if fingerprint(files{name: "a"}) == original {
