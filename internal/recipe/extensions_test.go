@@ -74,7 +74,7 @@ def nvcc(line): print(*for_nvcc(line.split(), settings))
 			want: gccStart + "-std=gnu++17 -c a.cc -std=c++17 -mavx -DNARROW -idirafter /opt/stack/include",
 		},
 		{
-			call: `gcc("gcc", "-c a.c -std=c99")`,
+			call: `gcc("gcc", "-c a.c -std=c99 -Wl,--sysroot=/")`,
 			want: gccStart + "-c a.c -std=c99 -idirafter /opt/stack/include",
 		},
 		{
@@ -94,6 +94,19 @@ def nvcc(line): print(*for_nvcc(line.split(), settings))
 		output, err := python.CombinedOutput()
 		if err != nil || strings.TrimSpace(string(output)) != test.want {
 			t.Errorf("%s: %v\n got %swant %s", test.call, err, output, test.want)
+		}
+	}
+}
+
+func TestAnEmptyCryptHeaderIsSuppliedOnlyIfTheCompilerHasNone(t *testing.T) {
+	for compiler, want := range map[string]string{"true": "False", "false": "True"} {
+		output, err := runPython(t, "", "-c", `
+import pathlib, sys, compile_extension
+include_dir = pathlib.Path(sys.argv[1])
+compile_extension.supply_crypt_header(include_dir, sys.argv[2])
+print((include_dir / "crypt.h").exists())`, t.TempDir(), compiler)
+		if err != nil || output != want {
+			t.Errorf("with the compiler %s: got %q and %v, want %s", compiler, output, err, want)
 		}
 	}
 }

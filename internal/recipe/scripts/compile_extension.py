@@ -68,6 +68,14 @@ def prepare_cuda(toolkit: Path, architectures: List[int], libraries: List[Path])
     }
 
 
+def supply_crypt_header(include_dir: Path, compiler: str) -> None:
+    """Writes an empty crypt.h if there is none. An old Python.h includes that header, and uses nothing from it."""
+    probe = [compiler, "-E", "-I", str(include_dir), "-x", "c", "-"]
+    found = subprocess.run(probe, input=b"#include <crypt.h>\n", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    if found.returncode != 0:
+        (include_dir / "crypt.h").touch()
+
+
 def prepare_environment(settings: Dict[str, Any], libraries: List[Path]) -> Dict[str, str]:
     """Sets up the compiler wrappers, and returns the environment in which a build uses them."""
     for name in ("gcc", "cc"):
@@ -75,6 +83,8 @@ def prepare_environment(settings: Dict[str, Any], libraries: List[Path]) -> Dict
     for name in ("g++", "c++"):
         add_wrapper(WRAPPERS / name, "g++", os.environ["CXX"])
     Path("/build/lib").mkdir()
+    if sys.version_info < (3, 11):
+        supply_crypt_header(Path("/opt/stack/include"), os.environ["CC"])
 
     tools = ["/build/cuda", "/opt/build-requires", "/opt/build-tools", "/opt/extension-tools"]
     jobs = os.environ["MAX_JOBS"]

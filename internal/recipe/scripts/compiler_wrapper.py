@@ -18,7 +18,8 @@ JOB_SLOTS = Path("/jobs")
 # Maps the other spellings of a C++ standard to two digits that sort by year.
 STANDARD_YEARS = {"98": "03", "0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23"}
 # -Wl,--emit-relocs is dropped because the linker cannot both strip and keep relocations.
-DROPPED_GCC_FLAGS = ("-g", "-mtune=native", "-Wl,--emit-relocs")
+# The old Pythons of conda-forge pass -Wl,--sysroot=/, which hides the C library of a packaged compiler.
+DROPPED_GCC_FLAGS = ("-g", "-mtune=native", "-Wl,--emit-relocs", "-Wl,--sysroot=/")
 NO_LINK_FLAGS = {"-c", "-E", "-S", "-M", "-MM"}
 NVCC_ARCHITECTURE_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
 
