@@ -36,7 +36,9 @@ func (c *cellLocker) learnWheels(wheels lock.Input) (changed bool) {
 
 	c.known.Sources.SourcePackages = sourcesAmong(wheels)
 	c.known.Sources.NumPy = versionsOf(wheels)["numpy"]
-	c.known.Findings = slices.Concat(c.addSystemLibraries(), c.heldBackFindings(), c.undatedFindings())
+	c.known.Findings = slices.Concat(
+		c.addSystemLibraries(), c.heldBackFindings(), c.undatedFindings(), c.usersLockFindings(),
+	)
 	if !c.buildsOnPin() {
 		c.completeAxes()
 		c.addExtensions()

@@ -43,6 +43,11 @@ func (c *cellLocker) withWorkingEdit(ctx context.Context, cell Cell) (Cell, erro
 // or "" if it finds none. It prefers another version to a removal.
 func (c *cellLocker) findWorkingEdit(ctx context.Context, failed failedRequest) (string, error) {
 	suspects := c.suspectsOf(failed.failure)
+	// A lock resolved when it was written, so it is most likely newer than the date.
+	if i := slices.IndexFunc(suspects, isFromUsersLock); i >= 0 && !c.options.AsOf.IsZero() {
+		return "leave out --as-of, or " + c.howToRelock(suspects[i], "--upgrade"), nil
+	}
+
 	for _, pkg := range suspects {
 		if pkg.Range == "" {
 			continue

@@ -38,6 +38,8 @@ type fakeIndexes struct {
 	condaVersions map[string]string
 	// readDir stands for the build system of a directory.
 	readDir func(python string) (sdist.Metadata, error)
+	// exportedLock is what any uv.lock is exported as.
+	exportedLock string
 	// dropsPins, if it is true of any pin, makes the resolver give them all up.
 	dropsPins func(lock.File) bool
 	// conflict may refuse a request, given the versions that it would resolve to.
@@ -257,6 +259,9 @@ func (p project) tryPlan(options Options) (Plan, error) {
 	planner.measureWheel = p.measureWheel
 	planner.readSource = func(_ context.Context, request sources.Request) (sdist.Metadata, error) {
 		return p.readDir(request.Python)
+	}
+	planner.exportUVLock = func(context.Context, string, []string, []string) ([]byte, error) {
+		return []byte(p.exportedLock), nil
 	}
 	p.resolved = nil
 	p.measured = nil

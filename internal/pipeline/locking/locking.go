@@ -9,7 +9,7 @@
 // The user's packages can change the cell itself. Before the loop, projects.go reads the user's directories, and
 // preliminary.go finds the framework of a stack that names none. Whenever the wheels resolve, completion.go adds the
 // extensions, libraries and axes that follow from them, and packagenotes.go says so. If they do not, conflicts.go looks
-// for an edit with which they do.
+// for an edit with which they do. userlocks.go explains an update that the user's own lock prevents.
 //
 // A cell that builds on a pinned image needs no loop (derived.go). save.go decides what is written to the lock file.
 package locking

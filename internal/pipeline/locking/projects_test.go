@@ -3,6 +3,7 @@ package locking
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/sdist"
@@ -98,4 +99,27 @@ func TestASetupScriptThatNeedsDistutilsGetsAnOlderPython(t *testing.T) {
 	if _, err := p.tryPlan(Options{UpdateAll: true}); err == nil || !strings.Contains(err.Error(), "no distutils") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAnUpdateSaysThatTheProjectsOwnLockPreventsIt(t *testing.T) {
+	p := newProject(t)
+	p.writeFile("app/pyproject.toml", "[project]\nname = 'app'\nversion = '1'\ndependencies = ['six']\n[tool.uv]\n")
+	p.writeFile("app/uv.lock", "version = 1\n[[package]]\nname = \"app\"\n[[package]]\nname = \"six\"\n")
+	p.exportedLock = "lock-version = '1.0'\n[[packages]]\nname = 'six'\nversion = '1.16.0'\n"
+	p.versions["six"] = []string{"1.17.0", "1.16.0"}
+	p.writeStack(inApp, tensorFlow214)
+	expectWheel(t, p.lockForGood(Options{})[0], "six", "1.16.0")
+
+	expectFix := func(options Options, severity abi.Severity, message, fix string) {
+		t.Helper()
+		if got := expectFinding(t, p.plan(options).Cells[0], severity, message).Fix; !strings.Contains(got, fix) {
+			t.Errorf("the fix is %q, want %q", got, fix)
+		}
+	}
+	expectFix(Options{Update: []string{"Six"}}, abi.Warning, "six does not move", "`uv lock --upgrade-package six`")
+	expectFix(Options{UpdateAll: true}, abi.Warning, "that uv.lock pins do not move", "`uv lock --upgrade`")
+
+	p.versions["six"] = []string{"1.15.0"}
+	asOf := Options{UpdateAll: true, AsOf: time.Date(2021, time.January, 1, 0, 0, 0, 0, time.UTC)}
+	expectFix(asOf, abi.Error, "no six", "--exclude-newer 2021-01-01")
 }
