@@ -25,6 +25,9 @@ import (
 // maxSteps ends the questioning of a backend that asks for something new every time.
 const maxSteps = 10
 
+// oldestPython is the oldest that runs the scripts of a step.
+const oldestPython = "3.6"
+
 // A backendRun questions the build backend of one source. Its query grows with what the backend turns out to need.
 type backendRun struct {
 	reader  *Reader
@@ -166,6 +169,10 @@ func (b *backendRun) retryWithRemedies(ctx context.Context, failed failure) (rec
 // runStep puts the query, as it now stands, to the backend.
 func (b *backendRun) runStep(ctx context.Context) (recipe.MetadataReport, error) {
 	var report recipe.MetadataReport
+	if version.Compare(b.query.Python, oldestPython) < 0 {
+		reason := fmt.Sprintf("it would need Python %s, and steps run on %s or later", b.query.Python, oldestPython)
+		return report, newBuildError(b.query.Title, reason)
+	}
 	b.reader.progress.Step(b.request.Cell, "read the metadata of "+b.query.Title, -1)
 	inputs, err := b.resolveInputs(ctx)
 	if err != nil {

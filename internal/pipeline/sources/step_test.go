@@ -212,6 +212,10 @@ func TestFailures(t *testing.T) {
 	engine := newFakeEngine(t)
 	_, err := engine.read(t, files{"pyproject.toml": "[build-system]\nrequires = ['absent']"})
 	expectBuildError(t, err, "there is no absent")
+	tooOld := engine.request(t, files{"setup.py": ""})
+	tooOld.Python = "3.5"
+	_, err = engine.Read(t.Context(), tooOld)
+	expectBuildError(t, err, "3.6 or later")
 	engine.stepErr = &buildkit.StepError{Status: recipe.MetadataTimeoutStatus}
 	_, err = engine.read(t, files{"setup.py": ""})
 	expectBuildError(t, err, "seconds")
