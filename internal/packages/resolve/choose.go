@@ -45,12 +45,28 @@ func (s *wheelSolver) chooseFile(ctx context.Context, pkg solvedPackage) (lock.F
 				}
 			}
 			if s.allowsHash(file) {
-				return file, nil
+				return file, s.checkMayTakeFile(pkg, file)
 			}
 			best = cmp.Or(best, file)
 		}
 	}
 	return lock.File{}, s.hashError(best)
+}
+
+// checkMayTakeFile applies the policy on compiling to a source that only the user's hashes put before a wheel.
+// If they allow other files too, those are likely to be wheels for another Python.
+func (s *wheelSolver) checkMayTakeFile(pkg solvedPackage, file lock.File) error {
+	isAvoidable := file.Kind == lock.Sdist && len(pkg.Wheels) > 0 && len(s.options.Hashes[pkg.Name]) > 1
+	if !isAvoidable || s.compiling == CompileIfNeeded || s.isWantedAsSource(pkg) {
+		return nil
+	}
+	return &UnavailableError{
+		Reason: fmt.Sprintf("no wheel of %s %s for Python %s has an allowed hash, so it would have to be compiled",
+			pkg.Name, pkg.Version, s.request.Python),
+		Package:        pkg.Name,
+		Involved:       []string{pkg.Name},
+		NeedsCompiling: true,
+	}
 }
 
 // copiesOf returns the file that uv chose, with the block that it came from. If the user's hashes do not allow it,
@@ -118,7 +134,7 @@ func (r *Resolver) hashError(file lock.File) error {
 	allowed := r.options.Hashes[file.Name]
 	expected := allowed[0]
 	if len(allowed) > 1 {
-		expected += fmt.Sprintf(" or one of %d others", len(allowed)-1)
+		expected = fmt.Sprintf("one of %d others, such as %s,", len(allowed), expected)
 	}
 	return unavailable(file.Name,
 		"no file of %s that fits has an allowed hash: %s has the sha256 %s, and %s is required",

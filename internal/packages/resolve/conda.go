@@ -78,8 +78,12 @@ func (r *Resolver) solveConda(
 	return nil, newConflictError(index.Channel + ": " + output.explanation())
 }
 
-// exactCondaSpec returns NAME==VERSION=BUILD for a file named NAME-VERSION-BUILD.conda.
+// exactCondaSpec returns NAME==VERSION=BUILD for a file named NAME-VERSION-BUILD.conda, and allows any build of
+// one that has no name.
 func exactCondaSpec(file lock.File) string {
+	if file.FileName == "" {
+		return file.Name + "==" + file.Version
+	}
 	build := strings.TrimPrefix(file.FileName, file.Name+"-"+file.Version+"-")
 	build = strings.TrimSuffix(build, ".conda")
 	build = strings.TrimSuffix(build, ".tar.bz2")

@@ -171,6 +171,12 @@ func TestHashesChooseAmongTheFilesOfARelease(t *testing.T) {
 		}
 	}
 
+	// The hashes are those of the source and of a wheel for another Python, which may be had without compiling.
+	w.options.Compiling = OlderWheelOnly
+	if failure := w.expectRefusal(packages("a"), "has an allowed hash"); !failure.NeedsCompiling {
+		t.Errorf("got %+v", failure)
+	}
+
 	w.options.Hashes = map[string][]string{"a": {"0123"}}
 	w.expectRefusal(packages("a"), "no file of a", "0123", compiled.sha256())
 }

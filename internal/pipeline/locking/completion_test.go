@@ -121,7 +121,7 @@ func TestANewWheelTakesCondasVersionAndALockedOneStays(t *testing.T) {
 	p := newProject(t)
 	p.versions["six"] = []string{"1.17.0", "1.16.0"}
 	p.versions["tqdm"] = []string{"5.0", "4.0"}
-	p.condaVersions = map[string]string{"six": "1.16.0", "tqdm": "4.0"}
+	p.condaVersions = map[string][]string{"six": {"1.16.0"}, "tqdm": {"4.0"}}
 	p.writeStack(tensorFlow214, `packages = ["six"]`)
 	p.lockForGood(Options{})
 
@@ -132,6 +132,15 @@ func TestANewWheelTakesCondasVersionAndALockedOneStays(t *testing.T) {
 	expectWheel(t, p.lockForGood(Options{UpdateAll: true})[0], "six", "1.16.0")
 }
 
+func TestCondaTakesTheVersionOfAWheelThatCannotMove(t *testing.T) {
+	p := newProject(t)
+	p.condaVersions = map[string][]string{"six": {"1.17.0", "1.16.0"}}
+	p.writeStack(tensorFlow214, `packages = ["six==1.16.0"]`, `conda = ["six"]`)
+	if file, _ := p.lockForGood(Options{})[0].Inputs[lock.RuntimeInput].Find("six"); file.Version != "1.16.0" {
+		t.Errorf("conda has %+v", file)
+	}
+}
+
 // The resolver gives up any pin that is in a conflict, and so may move a locked wheel for one of conda's versions.
 func TestCondasVersionsMoveNoLockedWheel(t *testing.T) {
 	p := newProject(t)
@@ -140,7 +149,7 @@ func TestCondasVersionsMoveNoLockedWheel(t *testing.T) {
 
 	p.versions["six"] = []string{"1.17.0", "1.16.0"}
 	p.versions["tqdm"] = []string{"5.0", "4.0"}
-	p.condaVersions = map[string]string{"tqdm": "4.0"}
+	p.condaVersions = map[string][]string{"tqdm": {"4.0"}}
 	p.dropsPins = func(pin lock.File) bool { return pin.Kind == lock.Wheel && pin.Version == "4.0" }
 	p.writeStack(tensorFlow214, `packages = ["six", "tqdm"]`, `conda = ["tqdm"]`)
 	expectWheel(t, p.lockForGood(Options{})[0], "six", "1.16.0")
@@ -172,5 +181,21 @@ func TestAConflictComesWithAnEditThatResolves(t *testing.T) {
 		expectFix(`remove "six==1.16.0"`)
 		p.versions["six"] = []string{"1.17.0", "1.16.0"}
 		expectFix(`change "six==1.16.0" to "six==1.17.0"`)
+	}
+}
+
+func TestAWrongHashIsNotBlamedOnTheVersion(t *testing.T) {
+	p := newProject(t)
+	p.conflict = func(_ lock.Request, chosen map[string]string) *resolve.UnavailableError {
+		if chosen["six"] != "" && len(p.hashes["six"]) > 0 {
+			return &resolve.UnavailableError{Reason: "another hash", Package: "six"}
+		}
+		return nil
+	}
+	p.writeFile("r.txt", "six==1.16.0 --hash=sha256:"+strings.Repeat("a", 64)+"\n")
+	p.writeStack(tensorFlow214, `requirements = ["r.txt"]`)
+	fix := expectFinding(t, p.plan(Options{}).Cells[0], abi.Error, "another hash").Fix
+	if !strings.Contains(fix, "hashes") {
+		t.Errorf("the fix is %q", fix)
 	}
 }

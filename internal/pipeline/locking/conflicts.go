@@ -48,6 +48,10 @@ func (c *cellLocker) findWorkingEdit(ctx context.Context, failed failedRequest) 
 		return "leave out --as-of, or " + c.howToRelock(suspects[i], "--upgrade"), nil
 	}
 
+	if fix, err := c.blameHashes(ctx, failed, suspects); fix != "" || err != nil {
+		return fix, err
+	}
+
 	for _, pkg := range suspects {
 		if pkg.Range == "" {
 			continue
@@ -75,6 +79,21 @@ func (c *cellLocker) findWorkingEdit(ctx context.Context, failed failedRequest) 
 		}
 	}
 	return "", nil
+}
+
+// blameHashes returns a fix if the request resolves as it is once the user's hashes are ignored, as in every trial.
+func (c *cellLocker) blameHashes(ctx context.Context, failed failedRequest, suspects []stack.Package) (string, error) {
+	name := failed.failure.Package
+	i := slices.IndexFunc(suspects, func(pkg stack.Package) bool { return pkg.Name == name })
+	if i < 0 || len(c.declared.Hashes()[name]) == 0 {
+		return "", nil
+	}
+	_, ok, err := c.resolveReplacing(ctx, failed.request, suspects[i].String(), suspects[i].String())
+	if !ok {
+		return "", err
+	}
+	return fmt.Sprintf("find out whether the index or the hashes of %s at %s are wrong, and correct that",
+		name, suspects[i].Location), nil
 }
 
 // suspectsOf returns the user's requirements and constraints that lead to a failure. The framework comes last,

@@ -34,8 +34,8 @@ type fakeIndexes struct {
 	requires map[string][]string
 	// sources describes the packages that have no wheel.
 	sources map[string]sdist.Metadata
-	// condaVersions holds the one release of some Python packages on conda.
-	condaVersions map[string]string
+	// condaVersions lists the releases of some Python packages on conda.
+	condaVersions map[string][]string
 	// readDir stands for the build system of a directory.
 	readDir func(python string) (sdist.Metadata, error)
 	// exportedLock is what any uv.lock is exported as.
@@ -52,6 +52,8 @@ type fakeIndexes struct {
 	// resolved lists the requests that Resolve was given, and measured lists the wheels that were downloaded.
 	resolved []lock.Request
 	measured []string
+	// hashes are those that the latest resolver was given.
+	hashes map[string][]string
 }
 
 func (f *fakeIndexes) Resolve(
@@ -107,8 +109,8 @@ func (f *fakeIndexes) solve(request lock.Request, pins []lock.File) (lock.Input,
 }
 
 func (f *fakeIndexes) allowedVersions(request lock.Request, pkg string) []string {
-	if release := f.condaVersions[pkg]; release != "" && request.Kind == lock.Conda {
-		return []string{release}
+	if releases := f.condaVersions[pkg]; releases != nil && request.Kind == lock.Conda {
+		return releases
 	}
 
 	var ranges []version.Constraint
@@ -142,7 +144,7 @@ func (f *fakeIndexes) file(request lock.Request, pkg, release string) lock.File 
 		return file
 	}
 	file := fakeFile(request.Kind, pkg, release)
-	if f.condaVersions[pkg] != "" && request.Kind == lock.Conda {
+	if f.condaVersions[pkg] != nil && request.Kind == lock.Conda {
 		file.FileName = pkg + "-" + release + "-py_0.conda"
 	}
 	return file
@@ -254,7 +256,10 @@ func (p project) tryPlan(options Options) (Plan, error) {
 
 	ws := workspace.New(p.t.Context(), home, workspace.Options{Offline: true}, noProgress{})
 	planner := New(ws, options, noProgress{}, Builder{})
-	planner.newResolver = func(resolve.Options) resolver { return p.fakeIndexes }
+	planner.newResolver = func(options resolve.Options) resolver {
+		p.hashes = options.Hashes
+		return p.fakeIndexes
+	}
 	planner.download = p.download
 	planner.measureWheel = p.measureWheel
 	planner.readSource = func(_ context.Context, request sources.Request) (sdist.Metadata, error) {

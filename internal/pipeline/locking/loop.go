@@ -43,8 +43,8 @@ type cellLocker struct {
 	wheels lock.Input
 	// preliminary holds what the user's requirements resolve to by themselves, if that was needed.
 	preliminary []lock.File
-	// matchedWheels is the key of the last request whose wheels were matched to the conda packages.
-	matchedWheels string
+	// matchedRequests identifies the last requests whose wheels and conda packages were matched to each other.
+	matchedRequests string
 	// mayCompile allows compiling a package that has wheels for other Pythons. It is a last resort.
 	mayCompile bool
 	// failed holds the requests for wheels that could not be satisfied, in the order in which they were tried.
