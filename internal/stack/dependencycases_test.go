@@ -254,7 +254,7 @@ var dependencyCases = map[string]struct {
 			"- conda-forge/linux-64::ffmpeg\nvariables: {HF_TOKEN: x}"},
 		want: []string{
 			"axes: framework~torch==1.13.*,>=1.13.1 mpi~none python~>=3.8 horovod~none",
-			"packages: torch==1.13.*,>=1.13.1 | numpy<2", "conda: ffmpeg",
+			"packages: torch==1.13.*,>=1.13.1 | numpy<2", "conda: ffmpeg numpy<2.*",
 		},
 		remarks: []string{"HF_TOKEN is left out"},
 	},
@@ -284,6 +284,17 @@ packages = [
 			"local: d @ ./lib", "indexes: locked-1()torch",
 		},
 	},
+	"a pylock.toml for one Python": {
+		body: `requirements = "pylock.toml"`,
+		files: map[string]string{"pylock.toml": `lock-version = "1.0"
+requires-python = ">=3.9"
+packages = [
+  { name = "a", version = "1", wheels = [{ url = "https://example.org/a-1-cp39-cp39-manylinux2014_x86_64.whl" }] },
+  { name = "b", version = "1", wheels = [{ url = "https://example.org/b-1-cp37-abi3-manylinux2014_x86_64.whl" }] },
+  { name = "c", version = "1", wheels = [{ url = "https://example.org/c-1-py3-none-any.whl" }] },
+]`},
+		want: []string{"axes: framework~ mpi~none python~3.9 horovod~none"},
+	},
 	"a conda environment": {
 		body:  `requirements = "environment.yml"`,
 		files: map[string]string{"environment.yml": condaEnvironment, "more.txt": "mpi4py"},
@@ -305,7 +316,11 @@ packages = [
 - python=3.9.18=h955ad1f_0
 - pytorch=2.0.1=py3.9_cuda11.7_cudnn8.5.0_0
 - zlib=1.2.13=h5eee18b_0
+- pip: [python-graphviz==0.8.4]
 prefix: /home/me/env`},
-		want: []string{"axes: framework~torch==2.0.1 mpi~none python~3.9.18 horovod~none", "conda: librosa=0.10.1"},
+		want: []string{
+			"axes: framework~torch==2.0.1 mpi~none python~3.9.18 horovod~none", "conda: librosa=0.10.1",
+			"packages: torch==2.0.1 | graphviz==0.8.4",
+		},
 	},
 }

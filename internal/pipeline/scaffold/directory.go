@@ -81,6 +81,9 @@ func noProjectError(dir string) error {
 		return errkind.Usage("%s is a Python environment, and not a project; write a stack for it, or for a file of "+
 			"dependencies in it, with `stackbuild init`", dir)
 	}
+	if _, err := depfile.Describe(dir); errors.Is(err, depfile.ErrPoetryApplication) {
+		return errkind.Usage("%w", err)
+	}
 	if stacks := filesMatching(dir, "*.hcl"); len(stacks) > 0 {
 		return errkind.Usage("%s has no %s; name a stack file, such as %s",
 			dir, DefaultStackFile, filepath.Join(dir, stacks[0]))

@@ -147,7 +147,9 @@ func (d *projectDrafter) addDependencyFile() error {
 	} else {
 		d.addNote("The dependencies come from %s", chosen)
 	}
-	if others := slices.DeleteFunc(files, func(file string) bool { return file == chosen }); len(others) > 0 {
+	// pip-compile makes a .txt from the .in of the same name.
+	isCovered := func(file string) bool { return file == chosen || file == strings.TrimSuffix(chosen, ".txt")+".in" }
+	if others := slices.DeleteFunc(files, isCovered); len(others) > 0 {
 		d.addNote("You can also add %s to requirements", countFiles(others))
 	}
 	return nil

@@ -192,6 +192,7 @@ func TestNothingIsWrittenForAProjectThatDoesNotRead(t *testing.T) {
 		"requirements-gpu.txt":      {"requirements-cpu.txt": "torch", "requirements-gpu.txt": "torch"},
 		"name a stack file":         {"nightly.hcl": ""},
 		"is a Python environment":   {"pyvenv.cfg": "", "requirements.txt": "torch"},
+		"poetry export":             {"pyproject.toml": "[tool.poetry]\npackage-mode = false"},
 		"lists a project's depende": {"pyproject.toml": "[tool.ruff]"},
 	} {
 		dir := newProject(t, content)

@@ -58,6 +58,7 @@ func (r *Reader) readCondaEnvironment(path string) error {
 	first := len(r.Requirements)
 	r.addCondaSpecs(specs)
 	r.readPipSection(pipLines, filepath.Dir(path), first)
+	r.passNumPyToConda(specs, r.Requirements[first:])
 	r.remarkOnChannels(file.Channels, path)
 	for name, value := range file.Variables {
 		if r.Env == nil {
@@ -119,12 +120,32 @@ func (r *Reader) readPipSection(lines []Value, dir string, first int) {
 	run.finish()
 
 	fromPip := r.Requirements[run.firstRequirement:]
+	for i, requirement := range fromPip {
+		if requirement.Name == "python-graphviz" {
+			fromPip[i].Name = "graphviz"
+			r.Remark(abi.Note, requirement.At,
+				"python-graphviz is read as graphviz, which `conda env export` lists under conda's name for it",
+				"write graphviz")
+		}
+	}
 	fromConda := slices.DeleteFunc(slices.Clone(r.Requirements[first:run.firstRequirement]), func(c Requirement) bool {
 		return slices.ContainsFunc(fromPip, func(p Requirement) bool {
 			return p.Name == c.Name && p.MayApply() && (p.IsDirect() || !version.Overlap(p.Range, c.Range))
 		})
 	})
 	r.Requirements = slices.Concat(r.Requirements[:first], fromConda, fromPip)
+}
+
+// passNumPyToConda has the conda packages solved for the release of numpy that the file asks for, as conda would.
+// The image still gets its wheel. It does nothing if the pip section has replaced that release.
+func (r *Reader) passNumPyToConda(specs []condaSpec, requirements []Requirement) {
+	for _, spec := range specs {
+		isFromSpec := func(requirement Requirement) bool { return requirement.At == spec.at }
+		if spec.name == "numpy" && spec.versions != "" && len(r.Conda) > 0 &&
+			slices.ContainsFunc(requirements, isFromSpec) {
+			r.Conda = append(r.Conda, Value{Text: spec.name + spec.versions, At: spec.at})
+		}
+	}
 }
 
 func (r *Reader) remarkOnChannels(channels []yaml.Node, path string) {

@@ -7,6 +7,7 @@
 //   - pyproject.go opens projects, and workspace.go finds their members. project.go flattens their extras, groups
 //     and members, with the help of uvsources.go and uvsettings.go for [tool.uv].
 //   - pylock.go reads pylock.toml, which is also the form in which uv exports a uv.lock.
+//     pins.go holds a project to what such a lock says.
 //   - conda.go reads environment.yml, by the table in conda.json.
 package depfile
 

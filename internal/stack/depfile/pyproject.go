@@ -2,6 +2,7 @@ package depfile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -103,8 +104,7 @@ var setupSection = regexp.MustCompile(`(?m)^\[(metadata|options)\]`)
 
 // isBuildable reports whether the directory describes a package. Many files of these names only configure linters.
 func (p *project) isBuildable() bool {
-	// Poetry's backend refuses such a project.
-	if mode := p.poetry().PackageMode; mode != nil && !*mode {
+	if p.isPoetryApplication() {
 		return false
 	}
 	if p.Project != nil || p.BuildSystem != nil || p.Tool.Poetry != nil || exists(filepath.Join(p.dir, "setup.py")) {
@@ -112,6 +112,12 @@ func (p *project) isBuildable() bool {
 	}
 	config, _ := ReadText(filepath.Join(p.dir, "setup.cfg")) // It need not exist.
 	return setupSection.Match(config)
+}
+
+// isPoetryApplication reports whether the project is one that Poetry's backend refuses to build.
+func (p *project) isPoetryApplication() bool {
+	mode := p.poetry().PackageMode
+	return mode != nil && !*mode
 }
 
 // isProject reports whether there is anything to install or to flatten.
@@ -190,7 +196,7 @@ func PackageIn(dir string) (string, error) {
 		return "", err
 	}
 	if !p.isBuildable() {
-		return "", notAProject(dir)
+		return "", p.notAProject()
 	}
 	return p.name(), nil
 }
@@ -207,9 +213,16 @@ func checkDirectory(dir string) error {
 	return nil
 }
 
-func notAProject(dir string) error {
+// ErrPoetryApplication is the error for a project whose dependencies only Poetry can read.
+var ErrPoetryApplication = errors.New("has package-mode = false, so only Poetry can read its dependencies; " +
+	"run `poetry export -o requirements.txt` there, and use that file")
+
+func (p *project) notAProject() error {
+	if p.isPoetryApplication() {
+		return fmt.Errorf("%s %w", p.file.path, ErrPoetryApplication)
+	}
 	return fmt.Errorf("%s has no setup.py, and no pyproject.toml with a [project] table; add one, or correct the path",
-		dir)
+		p.dir)
 }
 
 // openWithRoot opens a project and the root of its workspace.
@@ -222,7 +235,7 @@ func openWithRoot(dir string) (p, root *project, err error) {
 		return nil, nil, err
 	}
 	if !p.isProject() {
-		return nil, nil, notAProject(dir)
+		return nil, nil, p.notAProject()
 	}
 	root, err = p.workspaceRoot()
 	return p, root, err
