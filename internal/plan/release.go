@@ -67,8 +67,15 @@ func (s *solver) listReleases(key releaseKey) []*release {
 		}
 	}
 
+	// A range passes over pre-releases, but one of the stack's packages may require the pinned one.
+	pinned := s.known.Pins.Framework
+	allowed := requirement.Range.Select(versions)
+	if slices.Contains(versions, pinned) && requirement.Range.Allows(pinned) && !slices.Contains(allowed, pinned) {
+		allowed = append(allowed, pinned)
+	}
+
 	var releases []*release
-	for _, number := range moveToFront(requirement.Range.Select(versions), s.known.Pins.Framework) {
+	for _, number := range moveToFront(allowed, pinned) {
 		// Ranges that overlap share their releases, and so the cached decisions for them.
 		exact := key
 		if !isWheelBlock {

@@ -38,6 +38,7 @@ func (c *cellLocker) condaPythonPackages() []lock.File {
 	return slices.DeleteFunc(files, func(file lock.File) bool { return !file.IsForPython() })
 }
 
+// moveWheelsToConda keeps the other wheels where they are, unless they conflict.
 func (c *cellLocker) moveWheelsToConda(ctx context.Context) (moved bool, err error) {
 	condaVersions := map[string]string{}
 	for _, file := range c.condaPythonPackages() {

@@ -34,6 +34,8 @@ type fakeIndexes struct {
 	requires map[string][]string
 	// sources describes the packages that have no wheel.
 	sources map[string]sdist.Metadata
+	// urls marks some packages as coming from a URL.
+	urls map[string]string
 	// condaVersions lists the releases of some Python packages on conda.
 	condaVersions map[string][]string
 	// readDir stands for the build system of a directory.
@@ -144,6 +146,7 @@ func (f *fakeIndexes) file(request lock.Request, pkg, release string) lock.File 
 		return file
 	}
 	file := fakeFile(request.Kind, pkg, release)
+	file.URL = f.urls[pkg]
 	if f.condaVersions[pkg] != nil && request.Kind == lock.Conda {
 		file.FileName = pkg + "-" + release + "-py_0.conda"
 	}

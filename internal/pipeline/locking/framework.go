@@ -119,8 +119,12 @@ func (c *cellLocker) needsReleaseList() bool {
 		keepsLockedRelease := c.current.Release == c.known.Pins.Framework && c.current.Evidence == plan.Measured
 		return !keepsLockedRelease
 	}
-	refusesOnlyRelease := c.frameworkRequirement().Range.Exact() != "" && c.current.Evidence >= plan.Catalogued
-	return !refusesOnlyRelease
+	return !c.refusesOnlyRelease(c.current)
+}
+
+// refusesOnlyRelease reports whether the cell allows one release of the framework, and a plan refuses that on facts.
+func (c *cellLocker) refusesOnlyRelease(planned plan.Cell) bool {
+	return planned.Build == nil && c.frameworkRequirement().Range.Exact() != "" && planned.Evidence >= plan.Catalogued
 }
 
 // pinFramework pins the wheel of the release that the planner chose, and measures it when that is worthwhile.

@@ -59,7 +59,9 @@ func (o Options) mayAskIndexes() bool {
 
 // updatesFile reports whether the pin of a file is to move.
 func (o Options) updatesFile(file lock.File) bool {
-	return o.UpdateAll || slices.ContainsFunc(o.Update, file.IsPackage)
+	// A URL or a branch has no history to go back in, and must not move forward for a date in the past.
+	isUndatable := file.URL != "" && !o.AsOf.IsZero()
+	return o.UpdateAll && !isUndatable || slices.ContainsFunc(o.Update, file.IsPackage)
 }
 
 // updatesInput reports whether any pin of an input is to move. An image is updated by the name of its input.

@@ -37,6 +37,10 @@ func (c *cellLocker) needsPreliminaryResolution() bool {
 	if _, isBlock := c.wheelBlock(); isBlock || c.known.Locked {
 		return false
 	}
+	// Resolving the packages of a refused release can take minutes, and end in an error that hides the refusal.
+	if c.refusesOnlyRelease(c.plan(c.known)) {
+		return false
+	}
 
 	isFromFile := func(pkg stack.Package) bool { return pkg.File != "" }
 	hasFiles := len(c.written.LocalPackages) > 0 || slices.ContainsFunc(c.written.Packages, isFromFile)
@@ -157,6 +161,10 @@ func (c *cellLocker) resolveWithBestPython(ctx context.Context) (lock.Input, *fa
 		policies = policies[1:]
 	}
 
+	// Only the locked commits and URLs are kept, as the point is to see which releases the indexes lead to.
+	fromURLs := slices.DeleteFunc(c.stored.Inputs[lock.WheelsInput].All(), func(file lock.File) bool {
+		return file.URL == ""
+	})
 	options := c.resolverOptionsFor(lock.WheelsInput)
 	options.ReadSource = c.readArchivesOnce()
 	for _, policy := range policies {
@@ -169,7 +177,7 @@ func (c *cellLocker) resolveWithBestPython(ctx context.Context) (lock.Input, *fa
 			if !c.isFrameworkImplied() {
 				request.Groups[0].Specs = append(request.Groups[0].Specs, c.frameworkRequirement().String())
 			}
-			input, err := resolver.Resolve(ctx, request, nil, updateNothing)
+			input, err := resolver.Resolve(ctx, request, fromURLs, c.options.updatesFile)
 			failure, failed := errors.AsType[*resolve.UnavailableError](err)
 			switch {
 			case !failed:

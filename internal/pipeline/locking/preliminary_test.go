@@ -112,6 +112,30 @@ func TestThePythonIsTheOneThatSuitsTheReleaseThatWasFound(t *testing.T) {
 	expectChoice(t, p.lockForGood(Options{})[0], stack.Python, "3.10")
 }
 
+func TestAPackageMayRequireAPreReleaseOfTheFramework(t *testing.T) {
+	p := newProjectWithModels(t)
+	p.versions["mxnet"] = []string{"2.0.0b1", "1.9.1"}
+	p.conflict = func(_ lock.Request, chosen map[string]string) *resolve.UnavailableError {
+		if chosen["mx-models"] != "" && chosen["mxnet"] != "2.0.0b1" {
+			return &resolve.UnavailableError{Reason: "a conflict", Package: "mx-models"}
+		}
+		return nil
+	}
+	p.writeStack(`packages = ["mx-models"]`)
+	for _, options := range []Options{{}, {Update: []string{"mxnet"}}} {
+		expectChoice(t, p.lockForGood(options)[0], stack.Framework, "mxnet==2.0.0b1")
+	}
+}
+
+func TestAReleaseThatCannotBeBuiltIsRefusedBeforeAnythingIsResolved(t *testing.T) {
+	p := newProject(t)
+	p.writeStack(`packages = ["tensorflow-cpu==2.14.1", "six"]`, `horovod = "0.1"`)
+	expectRefused(t, p.plan(Options{}).Cells[0])
+	if len(p.resolved) > 0 {
+		t.Errorf("resolved %v", p.resolved)
+	}
+}
+
 func TestADateHoldsBackThePythonUnlessTheStackNamesOne(t *testing.T) {
 	asOf := Options{UpdateAll: true, AsOf: time.Date(2022, time.July, 1, 0, 0, 0, 0, time.UTC)}
 	for line, want := range map[string]string{
@@ -122,5 +146,18 @@ func TestADateHoldsBackThePythonUnlessTheStackNamesOne(t *testing.T) {
 		p := newProjectWithModels(t)
 		p.writeStack(line)
 		expectChoice(t, p.lockForGood(asOf)[0], stack.Python, want)
+	}
+}
+
+func TestADateLeavesALockedCommitWhereItIs(t *testing.T) {
+	for _, framework := range []string{tensorFlow214, ""} {
+		p := newProjectWithModels(t)
+		p.urls = map[string]string{"six": "git+https://example.org/six"}
+		p.writeStack(framework, `packages = ["tf-models", "six"]`)
+		p.lockForGood(Options{})
+
+		p.versions["six"] = []string{"1.17.0", "1.16.0"}
+		expectWheel(t, p.lockForGood(Options{UpdateAll: true, AsOf: time.Now()})[0], "six", "1.16.0")
+		expectWheel(t, p.lockForGood(Options{UpdateAll: true})[0], "six", "1.17.0")
 	}
 }

@@ -103,6 +103,11 @@ func (c *cellLocker) skipAhead(ctx context.Context, rejection plan.Rejection) er
 		return err
 	}
 
+	// The planner tries a pre-release only if that is pinned.
+	if version.IsPrerelease(newest) {
+		c.known.Pins.Framework = newest
+	}
+
 	// If no release fits, the Python is ruled out for all of them.
 	rejection.Framework = ""
 	if newest != "" {
