@@ -135,7 +135,8 @@ func describeSolution(declared stack.Cell, solved solution) Cell {
 		} else if reason, implied := declared.Implied[chosen.axis]; implied {
 			cell.Reasons[chosen.axis] = reason
 			// The user's files may give only a range, within which the planner chose.
-			if chosen.reason != "" && chosen.value != declared.Values[chosen.axis] {
+			isOnlyPython := chosen.axis == stack.Python && len(Pythons(declared)) == 1
+			if chosen.reason != "" && chosen.value != declared.Values[chosen.axis] && !isOnlyPython {
 				cell.Reasons[chosen.axis] = chosen.reason
 			}
 		}

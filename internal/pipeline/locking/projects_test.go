@@ -123,3 +123,12 @@ func TestAnUpdateSaysThatTheProjectsOwnLockPreventsIt(t *testing.T) {
 	asOf := Options{UpdateAll: true, AsOf: time.Date(2021, time.January, 1, 0, 0, 0, 0, time.UTC)}
 	expectFix(asOf, abi.Error, "no six", "--exclude-newer 2021-01-01")
 }
+
+func TestAPatchReleaseOfPythonIsCreditedToItsFile(t *testing.T) {
+	p := newProject(t)
+	p.writeFile("environment.yml", "dependencies:\n- python=3.10.13\n")
+	p.writeStack(tensorFlow214, `requirements = ["environment.yml"]`)
+	if reason := p.plan(Options{}).Cells[0].Reasons[stack.Python]; !strings.Contains(reason, "environment.yml") {
+		t.Errorf("the reason is %q", reason)
+	}
+}
