@@ -22,6 +22,7 @@ from common import REPOSITORY, run
 DEPENDENCIES = [
     "torch", "torchvision", "transformers", "datasets", "accelerate", "peft", "lightning", "hydra-core", "wandb",
     "tensorboard", "mlflow", "gradio", "scikit-learn", "matplotlib", "rouge-score", "einops", "timm", "pytest",
+    "librosa", "optuna", "h5py", "seaborn", "sentencepiece", "ray",
 ]  # fmt: skip
 WARM_TURNS = 3
 

@@ -117,6 +117,7 @@ func glibcLimit(build plan.Build) string {
 // sourceRequest asks for Horovod's source, and for the packages that the framework pins and that have no wheel.
 func sourceRequest(build plan.Build) lock.Request {
 	request := lock.Request{Kind: lock.Sdist}
+	request.Policy.ExcludeNewer = build.Declared.Policy.ExcludeNewer
 	if build.HasHorovod() {
 		request.Groups = append(request.Groups, group(HorovodSourceGroup, horovodPackage+"=="+build.Horovod))
 	}

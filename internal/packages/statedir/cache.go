@@ -1,6 +1,7 @@
 package statedir
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"stackbuild/internal/base/atomicfile"
+	"stackbuild/internal/base/buildinfo"
 )
 
 // A cacheEntry is the content of a cache file.
@@ -73,6 +75,12 @@ func (d Dir) CachePut(key string, value any) error {
 		return err
 	}
 	return file.CommitAs(d.CacheFile(key))
+}
+
+// ResultKey returns the cache key of something that stackbuild computed from some inputs.
+// It includes the executable's identity, since another may make different bytes from the same inputs.
+func ResultKey(kind, inputs string) string {
+	return fmt.Sprintf("%s-%x", kind, sha256.Sum256([]byte(buildinfo.BuildID()+inputs)))
 }
 
 // PulledKey returns the cache key of the stored copy of an image, given the digest that a lock file pins.

@@ -1,24 +1,17 @@
 package build
 
 import (
-	"crypto/sha256"
 	"fmt"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/base/buildinfo"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/packages/statedir"
 )
 
-// cacheKey names an entry in the state directory's cache. The key covers the program itself,
-// because another build of stackbuild may make other bytes from the same inputs.
-func cacheKey(kind, inputs string) string {
-	return fmt.Sprintf("%s-%x", kind, sha256.Sum256([]byte(buildinfo.BuildID()+inputs)))
-}
-
 func imageKey(spec Spec) string {
-	return cacheKey("image", spec.InputHash.String())
+	return statedir.ResultKey("image", spec.InputHash.String())
 }
 
 // An imageRecord locates a finished image among the state directory's blobs. It is stored in the cache as JSON.

@@ -15,6 +15,7 @@ import (
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/packages/install"
+	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/recipe"
 )
 
@@ -88,7 +89,7 @@ func (j *job) makeInParallel(ctx context.Context, specs []recipe.Layer, below di
 
 // findOrMakeLayer returns a layer from the cache, or else makes it and caches it.
 func (j *job) findOrMakeLayer(ctx context.Context, spec recipe.Layer, below dirAttributes) (finishedLayer, error) {
-	key := cacheKey("layer", fmt.Sprint(spec.Key(), below))
+	key := statedir.ResultKey("layer", fmt.Sprint(spec.Key(), below))
 	j.layerLocks.Lock(key)
 	defer j.layerLocks.Unlock(key) //nolint:errcheck // It fails only for a name that is not locked.
 

@@ -13,6 +13,7 @@ import (
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/pipeline/build/attest"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/recipe"
@@ -101,7 +102,7 @@ func (f *Factory) gzipLayers(ctx context.Context, layers []oci.Layer) ([]oci.Lay
 
 // gzipLayer compresses a layer again with gzip. It caches the result, because many cells share a layer.
 func (f *Factory) gzipLayer(ctx context.Context, l oci.Layer) (oci.Layer, error) {
-	key := cacheKey("gzip", l.Blob.Digest.String())
+	key := statedir.ResultKey("gzip", l.Blob.Digest.String())
 	cached := l
 	if !f.options.NoCache && f.workspace.Home.CacheGet(key, &cached.Blob) && f.workspace.Blobs.Has(cached.Blob) {
 		f.workspace.MarkUsed(cached.Blob)

@@ -8,11 +8,13 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/audit"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/index"
 	"stackbuild/internal/packages/resolve"
+	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/rules"
@@ -223,6 +225,26 @@ func (c *cellLocker) measureFramework(ctx context.Context, request lock.Request,
 	}
 	c.known.Measured[c.current.Release] = file.Measured
 	return nil
+}
+
+// A measureFunc reads the facts of a framework's wheel, whose content is at path.
+type measureFunc func(ctx context.Context, scratchDir string, file lock.File, path string) (abi.Wheel, error)
+
+// cachedMeasurements returns a measureFunc that keeps its results in the state directory.
+// Inflating a CUDA wheel takes longer than all the rest of locking, and many projects use the same one.
+func cachedMeasurements(home statedir.Dir) measureFunc {
+	return func(ctx context.Context, scratchDir string, file lock.File, path string) (abi.Wheel, error) {
+		key := statedir.ResultKey("wheel", file.FileName+file.SHA256)
+		var wheel abi.Wheel
+		if home.CacheGet(key, &wheel) {
+			return wheel, nil
+		}
+		wheel, err := audit.MeasureWheel(ctx, scratchDir, file, path)
+		if err != nil {
+			return abi.Wheel{}, err
+		}
+		return wheel, home.CachePut(key, wheel)
+	}
 }
 
 // handleUnmeasurableWheel blames the user for a bad wheel in a wheel block, and rules out a release from an index

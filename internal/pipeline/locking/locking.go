@@ -19,9 +19,7 @@ import (
 	"slices"
 	"time"
 
-	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/sdist"
-	"stackbuild/internal/audit"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/lock"
@@ -92,7 +90,7 @@ type Planner struct {
 	// Tests replace these, which need the network or a real wheel.
 	newResolver  func(resolve.Options) resolver
 	download     func(context.Context, lock.File) (path string, err error)
-	measureWheel func(ctx context.Context, scratchDir string, file lock.File, path string) (abi.Wheel, error)
+	measureWheel measureFunc
 	readSource   func(context.Context, sources.Request) (sdist.Metadata, error)
 	exportUVLock func(ctx context.Context, dir string, extras, groups []string) ([]byte, error)
 }
@@ -115,7 +113,7 @@ func New(ws *workspace.Workspace, options Options, progress workspace.Progress, 
 			return resolve.New(ws.Downloads, options)
 		},
 		download:     ws.Downloads.Get,
-		measureWheel: audit.MeasureWheel,
+		measureWheel: cachedMeasurements(ws.Home),
 		readSource:   sources.NewReader(ws, progress, builder.Run).Read,
 		exportUVLock: func(ctx context.Context, dir string, extras, groups []string) ([]byte, error) {
 			return resolve.ExportUVLock(ctx, ws.Downloads, dir, extras, groups)

@@ -7,7 +7,6 @@ package sources
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"sync"
@@ -15,10 +14,10 @@ import (
 	"github.com/moby/locker"
 
 	"stackbuild/internal/abi/sdist"
-	"stackbuild/internal/base/buildinfo"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/install"
+	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/recipe"
 	"stackbuild/internal/stack"
@@ -124,10 +123,10 @@ func (r *Reader) Read(ctx context.Context, request Request) (sdist.Metadata, err
 func cacheKey(hash string, request Request) string {
 	archive := request.Archive
 	inputs := fmt.Sprintf("%#v", []any{
-		buildinfo.BuildID(), hash, archive.Subdirectory, archive.Version, isGit(archive),
+		hash, archive.Subdirectory, archive.Version, isGit(archive),
 		request.Python, fmt.Sprintf("%q", request.ExtraBuildRequires), request.Limits,
 	})
-	return fmt.Sprintf("source-metadata-%x", sha256.Sum256([]byte(inputs)))
+	return statedir.ResultKey("source-metadata", inputs)
 }
 
 func (r *Reader) hashDirectory(ctx context.Context, dir stack.Copy) (*recipe.CopiedFiles, error) {
