@@ -97,10 +97,10 @@ func (p *Pip) linksToAt(ctx context.Context, locations []Location, file lock.Fil
 	links, err := p.LinksAt(ctx, locations, file.Name)
 	links = slices.DeleteFunc(links, func(link Link) bool { return link.FileName != file.FileName })
 	rank := func(link Link) int {
-		switch {
-		case link.SHA256 == file.SHA256:
+		switch link.SHA256 {
+		case file.SHA256:
 			return 0
-		case link.SHA256 == "":
+		case "":
 			return 1
 		}
 		return 2

@@ -21,8 +21,9 @@ import (
 // deadURL is never to be fetched.
 const deadURL = "git+http://127.0.0.1:1/dead.git"
 
-func withLocal(request lock.Request, name, release string, requires ...string) lock.Request {
-	local := lock.LocalPackage{Path: name, Metadata: installedMetadata(name, release, requires)}
+// withLocal adds a local package named mine.
+func withLocal(request lock.Request, release string, requires ...string) lock.Request {
+	local := lock.LocalPackage{Path: "mine", Metadata: installedMetadata("mine", release, requires)}
 	request.Local = append(slices.Clone(request.Local), local)
 	return request
 }
@@ -37,16 +38,16 @@ func TestLocalPackagesBringTheirRequirementsAndNoFile(t *testing.T) {
 	w.wheel("plugin-2", "mine>=3")
 
 	requires := []string{"six<2", "gpu; extra == 'gpu'", "mine[gpu]; extra == 'all'"}
-	w.expect(withLocal(packages("mine[all]", "plugin"), "mine", "1", requires...), "gpu==1 plugin==1 six==1")
-	w.expect(withLocal(packages("mine[all]>5", "plugin"), "mine", "", requires...), "gpu==1 plugin==2 six==1")
-	w.expect(withLocal(packages("mine"), "mine", ""), "")
+	w.expect(withLocal(packages("mine[all]", "plugin"), "1", requires...), "gpu==1 plugin==1 six==1")
+	w.expect(withLocal(packages("mine[all]>5", "plugin"), "", requires...), "gpu==1 plugin==2 six==1")
+	w.expect(withLocal(packages("mine"), ""), "")
 
-	failure := w.expectRefusal(withLocal(packages("mine[gpu]", "gpu", "six>1"), "mine", "", requires...),
+	failure := w.expectRefusal(withLocal(packages("mine[gpu]", "gpu", "six>1"), "", requires...),
 		"depend on six<2")
 	if !slices.Equal(failure.Involved, []string{"mine", "six"}) || strings.Contains(failure.Reason, "==0") {
 		t.Errorf("got %#v", failure)
 	}
-	w.expectRefusal(withLocal(packages("plugin>1"), "mine", "1"), "mine is at version 1")
+	w.expectRefusal(withLocal(packages("plugin>1"), "1"), "mine is at version 1")
 }
 
 func TestWheelsAndArchivesAtURLs(t *testing.T) {

@@ -279,7 +279,7 @@ func (w *world) expect(request lock.Request, want string, previous ...lock.File)
 }
 
 // expectRefusal checks that a request is unavailable, for a reason that has each of some texts.
-func (w *world) expectRefusal(request lock.Request, texts ...string) *UnavailableError {
+func (w *world) expectRefusal(request lock.Request, texts ...string) UnavailableError {
 	w.t.Helper()
 	_, err := w.resolve(request)
 	failure, ok := errors.AsType[*UnavailableError](err)
@@ -296,7 +296,7 @@ func (w *world) expectRefusal(request lock.Request, texts ...string) *Unavailabl
 			w.t.Errorf("the reason has %q: %s", text, failure.Reason)
 		}
 	}
-	return failure
+	return *failure
 }
 
 // packages returns a request that has only the user's group.

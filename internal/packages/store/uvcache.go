@@ -23,7 +23,7 @@ func (s *Store) UVCache() string {
 			case strings.HasSuffix(path, ".rkyv"):
 				_ = os.Remove(filepath.Join(dir, path))
 			}
-			return nil
+			return nil //nolint:nilerr // A directory that cannot be read has no page to remove.
 		})
 	})
 	return dir

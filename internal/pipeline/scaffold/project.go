@@ -166,11 +166,14 @@ func usualAmong(files []string) []string {
 func (d *projectDrafter) chooseAmong(files []string) (string, error) {
 	p := d.project
 	usual := usualAmong(files)
+	isForDevelopers := func(file string) bool {
+		return p.fitsBlock && forDevelopers.MatchString(strings.TrimSuffix(file, ".txt"))
+	}
 	switch {
 	case len(usual) > 0:
 		// An environment.yml often has the framework, and leaves the rest to requirements.txt.
 		return usual[max(0, slices.IndexFunc(usual, d.fileNamesFramework))], nil
-	case len(files) == 1 && !(p.fitsBlock && forDevelopers.MatchString(strings.TrimSuffix(files[0], ".txt"))):
+	case len(files) == 1 && !isForDevelopers(files[0]):
 		return files[0], nil
 	case p.fitsBlock:
 		if len(files) > 0 {

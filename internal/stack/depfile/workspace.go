@@ -68,10 +68,9 @@ func globIn(dir, pattern string) []string {
 
 	var paths []string
 	for _, top := range matches {
-		// A directory that cannot be listed has no members.
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || !entry.IsDir() {
-				return nil
+				return nil //nolint:nilerr // A directory that cannot be listed has no members.
 			}
 			if path != top && strings.HasPrefix(entry.Name(), ".") {
 				return fs.SkipDir
