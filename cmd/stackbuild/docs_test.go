@@ -161,6 +161,9 @@ func exampleProject(t *testing.T) string {
 		"ops/setup.py": {},
 		"ops.patch":    {},
 		"train.py":     {},
+		"pyproject.toml": {Data: []byte(`
+			project = { name = "train", version = "1", optional-dependencies = { gpu = ["torch"] } }
+			dependency-groups = { train = ["tqdm"] }`)},
 	}
 	if err := os.CopyFS(dir, files); err != nil {
 		t.Fatal(err)

@@ -33,7 +33,8 @@ func init() {
 				"torch/version.py",
 			},
 			BuildScript: regexp.MustCompile(
-				`torch\.utils(\.| import .*)cpp_extension|torch\.utils\.cmake_prefix_path|(?i:find_package)\s*\(\s*Torch\b`),
+				`torch\.utils(\.| import .*)cpp_extension|torch\.utils\.cmake_prefix_path|` +
+					`(?i:find_package)\s*\(\s*Torch\b`),
 			LinkFlag: func(string) string { return "-lc10" },
 			LinkCheck: `#include <c10/core/Device.h>
 int main() { return c10::DeviceTypeName(c10::DeviceType::CPU) != "CPU"; }
