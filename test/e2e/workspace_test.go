@@ -20,7 +20,7 @@ import (
 const workspaceProject = `[project]
 name = "pkg"
 version = "0.1.0"
-requires-python = "==3.8.*"
+requires-python = ">=3.8"
 dependencies = ["mxnet==2.0.0b1+cpu", "numpy<1.24", "hydra-core>=1.3", "opencv-python", "member", "greeter"]
 
 [project.scripts]
@@ -29,6 +29,9 @@ greet = "greeter:greet"
 [build-system]
 requires = ["hatchling"]
 build-backend = "hatchling.build"
+
+[tool.uv]
+environments = ["python_version == '3.8' and sys_platform == 'linux'"]
 
 [tool.uv.workspace]
 members = ["libs/*"]
@@ -109,16 +112,21 @@ func TestAUVWorkspaceIsBuiltAndRunWithNoStackFile(t *testing.T) {
 	credentials := []string{"UV_INDEX_CPU_USERNAME=team", "UV_INDEX_CPU_PASSWORD=secret"}
 	index = strings.Replace(index, "team:secret@", "", 1)
 	m = m.WithEnv(credentials...)
+	// A test machine has no git of its own.
+	m = m.WithEnv("PATH=" + os.Getenv("PATH"))
 	m.Dir = harness.TempDir(t)
 	m.WriteFiles(t, map[string]string{
 		"pyproject.toml":             strings.NewReplacer("REPOSITORY", repository, "INDEX", index).Replace(workspaceProject),
+		".python-version":            "3.8\n",
 		"pkg/__init__.py":            "",
 		"pkg/__main__.py":            workspaceMain,
 		"libs/member/pyproject.toml": workspaceMember,
 		"libs/member/member.py":      `"""A member."""` + "\nVALUE = 7\n",
 	})
 	uv := check.Must(harness.Downloads(t).Tool(t.Context(), store.UV))
-	harness.Shell(t, `cd "$2"; env "${@:4}" "$1" lock --system-certs --no-python-downloads --cache-dir "$3"`,
+	harness.Shell(t, `
+		python=$(python3 -c 'import sys; print(sys.executable)')
+		env "${@:4}" "$1" lock --directory "$2" --cache-dir "$3" --python "$python" --system-certs`,
 		append([]string{uv, m.Dir, harness.TempDir(t)}, credentials...)...)
 	uvLock := m.Read("uv.lock")
 	commitGreeter(t, repository, "later")

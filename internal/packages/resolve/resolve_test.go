@@ -324,7 +324,8 @@ func TestThePlatformThatUVIsGiven(t *testing.T) {
 			t.Errorf("glibc %s gives %s", glibc, got)
 		}
 	}
-	for allowed, want := range map[version.Constraint]string{"": "3.8.99", "<=3.8": "3.8.99", "<3.8.5": "3.8.4"} {
+	patches := map[version.Constraint]string{"": "3.8.99", "<=3.8": "3.8.99", "<3.8.5": "3.8.4", "==3.8.0": "3.8.0"}
+	for allowed, want := range patches {
 		if got := newestPatch("3.8", allowed); got != want {
 			t.Errorf("%q gives %s, want %s", allowed, got, want)
 		}

@@ -195,7 +195,7 @@ func newestPatch(minor string, allowed version.Constraint) string {
 			return release
 		}
 	}
-	return minor
+	return minor + ".0"
 }
 
 // manylinux returns the newest platform that uv knows and whose wheels run on a glibc.

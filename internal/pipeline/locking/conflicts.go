@@ -17,16 +17,12 @@ const maxSuspects = 4
 
 // withWorkingEdit gives a cell that is refused for a conflict among its wheels a fix that has been seen to work.
 func (c *cellLocker) withWorkingEdit(ctx context.Context, cell Cell) (Cell, error) {
-	if cell.refusal == nil || !c.options.mayAskIndexes() {
-		return cell, nil
-	}
-	isReported := func(failed failedRequest) bool { return failed.failure.Reason == cell.refusal.Reason }
-	index := slices.IndexFunc(c.failed, isReported)
-	if index < 0 {
+	failed, found := c.reportedFailure(cell)
+	if !found || !c.options.mayAskIndexes() {
 		return cell, nil
 	}
 
-	fix, err := c.findWorkingEdit(ctx, c.failed[index])
+	fix, err := c.findWorkingEdit(ctx, failed)
 	if err != nil {
 		return Cell{}, err
 	}
@@ -37,6 +33,16 @@ func (c *cellLocker) withWorkingEdit(ctx context.Context, cell Cell) (Cell, erro
 	}
 	cell.Cell = c.plan(c.known)
 	return cell, nil
+}
+
+// reportedFailure returns the request for wheels that a cell's refusal is about, if it is about one.
+func (c *cellLocker) reportedFailure(cell Cell) (failedRequest, bool) {
+	for _, failed := range c.failed {
+		if cell.refusal != nil && failed.failure.Reason == cell.refusal.Reason {
+			return failed, true
+		}
+	}
+	return failedRequest{}, false
 }
 
 // findWorkingEdit returns a change to one of the user's requirements with which a failed request resolves,

@@ -56,6 +56,8 @@ type fakeIndexes struct {
 	measured []string
 	// hashes are those that the latest resolver was given.
 	hashes map[string][]string
+	// compiling is the policy of the latest resolver.
+	compiling resolve.CompilePolicy
 }
 
 func (f *fakeIndexes) Resolve(
@@ -261,6 +263,7 @@ func (p project) tryPlan(options Options) (Plan, error) {
 	planner := New(ws, options, noProgress{}, Builder{})
 	planner.newResolver = func(options resolve.Options) resolver {
 		p.hashes = options.Hashes
+		p.compiling = options.Compiling
 		return p.fakeIndexes
 	}
 	planner.download = p.download

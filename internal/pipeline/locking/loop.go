@@ -151,7 +151,8 @@ func (c *cellLocker) planPreferringWheels(ctx context.Context) (Cell, error) {
 	}
 
 	needsCompiling := func(failed failedRequest) bool { return failed.failure.NeedsCompiling }
-	if !c.mayCompile && slices.ContainsFunc(c.failed, needsCompiling) {
+	_, isAboutWheels := c.reportedFailure(cell)
+	if isAboutWheels && !c.mayCompile && slices.ContainsFunc(c.failed, needsCompiling) {
 		c.mayCompile = true
 		c.known.RuledOut = ruledOutAtFirst
 		c.failed = nil
