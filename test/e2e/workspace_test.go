@@ -50,6 +50,7 @@ explicit = true
 const workspaceMember = `[project]
 name = "member"
 version = "2.0"
+description = "A member of the workspace"
 dependencies = ["six"]
 
 [build-system]
@@ -121,7 +122,7 @@ func TestAUVWorkspaceIsBuiltAndRunWithNoStackFile(t *testing.T) {
 		"pkg/__init__.py":            "",
 		"pkg/__main__.py":            workspaceMain,
 		"libs/member/pyproject.toml": workspaceMember,
-		"libs/member/member.py":      `"""A member."""` + "\nVALUE = 7\n",
+		"libs/member/member.py":      "VALUE = 7\n",
 	})
 	uv := check.Must(harness.Downloads(t).Tool(t.Context(), store.UV))
 	harness.Shell(t, `
