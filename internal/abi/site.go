@@ -25,7 +25,9 @@ type Site struct {
 	Fabric string
 	// Runtime is one of [Runtimes].
 	Runtime string
-	// Launcher is "srun" or "mpirun".
+	// Scheduler is [Slurm] or [PBS]. [Site.UsesPBS] supplies the default.
+	Scheduler string
+	// Launcher is one of [Launchers].
 	Launcher string
 	// PMI lists the plugins of its srun.
 	PMI []string
@@ -35,11 +37,49 @@ type Site struct {
 	MPILibrary string
 	// MPIMode is [Hybrid], [Bind] or [Wi4MPI].
 	MPIMode string
-	// Wi4MPI is the version of its Wi4MPI.
-	Wi4MPI string
-	// Sbatch holds extra options for job scripts, and Binds the paths to mount in containers.
-	Sbatch, Binds []string
+	// Wi4MPI is the version of its Wi4MPI, and Wi4MPIRoot the directory where that is installed.
+	Wi4MPI, Wi4MPIRoot string
+	// NCCLPlugin is the path of the host's network plugin for NCCL, or [RuntimeHook].
+	NCCLPlugin string
+	// Libfabric is the version of the host's libfabric, and LibfabricLibrary is its path.
+	Libfabric, LibfabricLibrary string
+	// Sbatch and Qsub hold extra options for the job scripts of Slurm and of PBS.
+	Sbatch, Qsub []string
+	// Binds lists the paths to mount in containers.
+	Binds []string
+	// Env holds the variables to set for jobs.
+	Env map[string]string
 }
+
+// RuntimeHook is the NCCLPlugin of a site whose container runtime brings the plugin in.
+const RuntimeHook = "hook"
+
+// The schedulers.
+const (
+	Slurm = "slurm"
+	PBS   = "pbs"
+)
+
+// The programs that start ranks.
+const (
+	Srun    = "srun"
+	Mpirun  = "mpirun"
+	Mpiexec = "mpiexec"
+)
+
+// Launchers lists the values that a site's launcher setting accepts.
+var Launchers = []string{Srun, Mpirun, Mpiexec}
+
+// UsesPBS reports whether the site's scheduler is PBS. Where the site does not name one, its other settings tell.
+func (s Site) UsesPBS() bool {
+	if s.Scheduler != "" {
+		return s.Scheduler == PBS
+	}
+	return len(s.Qsub) > 0 || s.Launcher == Mpiexec && len(s.Sbatch) == 0
+}
+
+// UsesMPILauncher reports whether the site says that ranks are started by its MPI's own launcher.
+func (s Site) UsesMPILauncher() bool { return s.Launcher == Mpirun || s.Launcher == Mpiexec }
 
 // impliedBy maps a CPU flag to the later ones that no CPU has without it.
 var impliedBy = map[string][]string{
@@ -86,21 +126,6 @@ var Fabrics = []string{InfiniBand, RoCE, OmniPath, Slingshot, EFA, Ethernet}
 
 // VerbsFabrics are the fabrics that libibverbs can use without any other library.
 var VerbsFabrics = []string{InfiniBand, OmniPath, RoCE}
-
-// The container runtimes.
-const (
-	Apptainer   = "apptainer"
-	Singularity = "singularity"
-	Sarus       = "sarus"
-	Enroot      = "enroot"
-	PodmanHPC   = "podman-hpc"
-)
-
-// DefaultRuntime is the runtime of a site that does not name one.
-const DefaultRuntime = Apptainer
-
-// Runtimes lists the values that a site's runtime setting accepts.
-var Runtimes = []string{Apptainer, Singularity, Sarus, Enroot, PodmanHPC}
 
 // The ways in which a site can run an image's MPI programs.
 const (

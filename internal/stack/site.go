@@ -3,6 +3,7 @@ package stack
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,8 +17,9 @@ import (
 
 // siteAttributes are the attributes of a site block, and of a partition block inside it.
 var siteAttributes = []string{
-	"glibc", "cpu", "driver", "gpus", "gpus_per_node", "fabric", "runtime", "launcher", "pmi",
-	"mpi", "mpi_library", "mpi_mode", "wi4mpi", "sbatch", "binds",
+	"glibc", "cpu", "driver", "gpus", "gpus_per_node", "fabric", "runtime", "scheduler", "launcher", "pmi",
+	"mpi", "mpi_library", "mpi_mode", "wi4mpi", "wi4mpi_root", "nccl_plugin", "libfabric", "libfabric_library",
+	"sbatch", "qsub", "binds", "env",
 }
 
 const maxGPUsPerNode = 1024
@@ -70,8 +72,10 @@ func (d *decoder) applySiteAttributes(site abi.Site, attributes hcl.Attributes) 
 			site.Fabric = decodeOne(d, attribute, oneOf(abi.Fabrics...))
 		case "runtime":
 			site.Runtime = decodeOne(d, attribute, oneOf(abi.Runtimes...))
+		case "scheduler":
+			site.Scheduler = decodeOne(d, attribute, oneOf(abi.Slurm, abi.PBS))
 		case "launcher":
-			site.Launcher = decodeOne(d, attribute, oneOf("srun", "mpirun"))
+			site.Launcher = decodeOne(d, attribute, oneOf(abi.Launchers...))
 		case "pmi":
 			site.PMI = set.Sorted(decodeList(d, attribute, parsePMI))
 		case "mpi":
@@ -84,10 +88,26 @@ func (d *decoder) applySiteAttributes(site abi.Site, attributes hcl.Attributes) 
 			site.MPIMode = decodeOne(d, attribute, oneOf(abi.Hybrid, abi.Bind, abi.Wi4MPI))
 		case "wi4mpi":
 			site.Wi4MPI = decodeOne(d, attribute, parseDottedVersion)
+		case "wi4mpi_root":
+			site.Wi4MPIRoot = decodeOne(d, attribute, parseAbsolutePath)
+		case "nccl_plugin":
+			site.NCCLPlugin = decodeOne(d, attribute, parseNCCLPlugin)
+		case "libfabric":
+			site.Libfabric = decodeOne(d, attribute, parseDottedVersion)
+		case "libfabric_library":
+			site.LibfabricLibrary = decodeOne(d, attribute, parseAbsolutePath)
 		case "sbatch":
-			site.Sbatch = decodeList(d, attribute, parseSbatchOption)
+			site.Sbatch = decodeList(d, attribute, sbatchOptions.parse)
+		case "qsub":
+			site.Qsub = decodeList(d, attribute, qsubOptions.parse)
 		case "binds":
 			site.Binds = decodeList(d, attribute, parseBind)
+		case "env":
+			// A partition adds to the variables of its site.
+			merged := map[string]string{}
+			maps.Copy(merged, site.Env)
+			maps.Copy(merged, d.decodeMap(attribute, checkEnvName))
+			site.Env = merged
 		}
 	}
 
@@ -142,16 +162,39 @@ func parseHostMPI(text string) (string, error) {
 // secondOptionPattern matches text in which another option starts before any quote.
 var secondOptionPattern = regexp.MustCompile(`^[^"']* -`)
 
-// parseSbatchOption accepts one option, which may have been pasted from a job script.
+// submitOptions describes the options of a scheduler's command for submitting a job.
+type submitOptions struct {
+	command string
+	// directive starts the lines of a job script that hold options.
+	directive string
+	example   string
+}
+
+var (
+	sbatchOptions = submitOptions{command: "sbatch", directive: "#SBATCH", example: `["--account=ml", "--time=10"]`}
+	qsubOptions   = submitOptions{command: "qsub", directive: "#PBS", example: `["-A ml", "-l filesystems=home"]`}
+)
+
+// parse accepts one option, which may have been pasted from a job script.
 // It becomes a line of a job script again, so it may not hold a control character.
-func parseSbatchOption(text string) (string, error) {
-	option := strings.TrimSpace(strings.TrimPrefix(text, "#SBATCH"))
+func (o submitOptions) parse(text string) (string, error) {
+	option := strings.TrimSpace(strings.TrimPrefix(text, o.directive))
 	isOneOption := strings.HasPrefix(option, "-") && !secondOptionPattern.MatchString(option)
 	if !isOneOption || strings.ContainsFunc(option, unicode.IsControl) {
-		return "", fmt.Errorf(
-			`%q is not one option of sbatch; list each by itself, as ["--account=ml", "--time=10"]`, option)
+		return "", fmt.Errorf("%q is not one option of %s; list each by itself, as %s", option, o.command, o.example)
 	}
 	return option, nil
+}
+
+func parseNCCLPlugin(text string) (string, error) {
+	if strings.EqualFold(text, abi.RuntimeHook) {
+		return abi.RuntimeHook, nil
+	}
+	if !strings.HasPrefix(text, "/") {
+		return "", fmt.Errorf(`%q is not a plugin; give the absolute path of libnccl-net.so, `+
+			`or "hook" if the container runtime brings it in`, text)
+	}
+	return parseAbsolutePath(text)
 }
 
 // bindPattern matches /PATH, /HOST:/IMAGE, and the latter followed by :ro or :rw.

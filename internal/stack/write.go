@@ -11,7 +11,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/base/version"
 )
 
 // HCL returns a stack file that declares this cell alone, for publishing. Comments and spelling in the user's file
@@ -87,12 +86,7 @@ func (c Cell) writeAttributes(body *hclwrite.Body) {
 
 // writeNestedBlocks writes the blocks inside the stack block.
 func (c Cell) writeNestedBlocks(body *hclwrite.Body) {
-	if c.NVCC != "" || c.Toolkit.Name != "" || len(c.Architectures) > 0 {
-		cuda := appendBlock(body, "cuda")
-		setText(cuda, "nvcc", c.NVCC)
-		setText(cuda, "toolkit", c.Toolkit.Name)
-		setList(cuda, "architectures", c.Architectures, number)
-	}
+	c.writeCUDA(body)
 	c.writeResolver(body)
 	c.writeDirectories(body)
 	for _, e := range c.Extensions {
@@ -172,27 +166,6 @@ func (c Cell) writeSources(body *hclwrite.Body) {
 		setList(block, "packages", index.Packages, cty.StringVal)
 		setText(block, "role", string(index.Role))
 	}
-}
-
-// writeSite leaves out how jobs are submitted, which has no bearing on an image.
-func writeSite(body *hclwrite.Body, site abi.Site) {
-	setText(body, "glibc", site.GLIBC)
-	setList(body, "cpu", site.CPU, cty.StringVal)
-	setText(body, "driver", site.Driver)
-	setList(body, "gpus", site.GPUs, number)
-	if site.NoGPUs {
-		body.SetAttributeValue("gpus", cty.EmptyTupleVal)
-	}
-	if site.GPUsPerNode > 0 {
-		body.SetAttributeValue("gpus_per_node", number(site.GPUsPerNode))
-	}
-	setText(body, "fabric", site.Fabric)
-	setText(body, "runtime", site.Runtime)
-	setText(body, "launcher", site.Launcher)
-	setList(body, "pmi", site.PMI, cty.StringVal)
-	setText(body, "mpi", version.Constraint(site.MPIVersion).On(site.MPI))
-	setText(body, "mpi_mode", site.MPIMode)
-	setText(body, "wi4mpi", site.Wi4MPI)
 }
 
 // appendBlock adds a block to a body, and returns the new block's body.

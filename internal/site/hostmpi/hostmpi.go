@@ -22,6 +22,8 @@ type Replacement struct {
 	Binds []runtimes.Bind
 	// LibraryPath is the container's LD_LIBRARY_PATH.
 	LibraryPath string
+	// Preload and Variables are set only for Wi4MPI. Each variable is NAME=VALUE.
+	Preload, Variables []string
 	// PMI lists the protocols of the host's library, if its files show them.
 	PMI []string
 }

@@ -87,7 +87,7 @@ func (l *Library) showsCapabilities(site abi.Site) bool {
 
 // checkPMI reports a library that has no PMI protocol in common with the site's srun.
 func (l *Library) checkPMI(site abi.Site) []abi.Finding {
-	if site.Launcher == "mpirun" || len(site.PMI) == 0 || len(l.measured.PMI) == 0 {
+	if site.UsesMPILauncher() || len(site.PMI) == 0 || len(l.measured.PMI) == 0 {
 		return nil
 	}
 	for _, protocol := range l.measured.PMI {

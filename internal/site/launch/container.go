@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"maps"
 	"path"
 	"slices"
 
@@ -34,15 +35,31 @@ func (j Job) container() runtimes.Container {
 	container := runtimes.Container{
 		Image:     j.Image,
 		Binds:     j.binds(),
-		Variables: append([]string{"STACKBUILD_SITE=" + j.Site.Name}, j.mpiVariables()...),
+		Variables: j.variables(),
 		NeedsGPUs: j.Manifest.CUDA != nil,
 		// The runtime's hook is only for a site whose MPI the binds do not bring in.
 		NeedsMPIHook: j.hasMPI() && j.Site.MPIMode == abi.Bind && j.HostMPI == nil,
 	}
 	if j.HostMPI != nil {
 		container.LibraryPath = j.HostMPI.LibraryPath
+		container.Preload = j.HostMPI.Preload
+	}
+	if j.Site.HasFastFabric() {
+		container.Fabric = j.Site.Fabric
 	}
 	return container
+}
+
+// variables returns the container's variables, as NAME=VALUE. The site's own come last, so that they win.
+func (j Job) variables() []string {
+	variables := append([]string{"STACKBUILD_SITE=" + j.Site.Name}, j.mpiVariables()...)
+	if j.HostMPI != nil {
+		variables = append(variables, j.HostMPI.Variables...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Site.Env)) {
+		variables = append(variables, name+"="+j.Site.Env[name])
+	}
+	return variables
 }
 
 // binds returns the site's binds, and then those of the host's MPI. Where two have one target, the site's wins.

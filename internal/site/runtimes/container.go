@@ -15,10 +15,16 @@ type Container struct {
 	Variables []string
 	// LibraryPath replaces the image's LD_LIBRARY_PATH, unless it is empty.
 	LibraryPath string
+	// Preload lists the libraries for LD_PRELOAD, by their paths in the container.
+	Preload []string
+	// Fabric is the site's fast network, whose devices the container needs. It is empty if there is none.
+	Fabric string
 	// NeedsGPUs asks for the host's GPUs and their driver.
 	NeedsGPUs bool
 	// NeedsMPIHook asks a runtime that has an MPI hook to use it.
 	NeedsMPIHook bool
+	// NeedsNCCLHook asks a runtime that has a hook for NCCL's network plugin to use it.
+	NeedsNCCLHook bool
 }
 
 // shadowingVariables would make the image load the user's code in place of what it was tested with.

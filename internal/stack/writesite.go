@@ -1,0 +1,33 @@
+package stack
+
+import (
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/base/version"
+)
+
+// writeSite leaves out how jobs are submitted, which has no bearing on an image.
+func writeSite(body *hclwrite.Body, site abi.Site) {
+	setText(body, "glibc", site.GLIBC)
+	setList(body, "cpu", site.CPU, cty.StringVal)
+	setText(body, "driver", site.Driver)
+	setList(body, "gpus", site.GPUs, number)
+	if site.NoGPUs {
+		body.SetAttributeValue("gpus", cty.EmptyTupleVal)
+	}
+	if site.GPUsPerNode > 0 {
+		body.SetAttributeValue("gpus_per_node", number(site.GPUsPerNode))
+	}
+	setText(body, "fabric", site.Fabric)
+	setText(body, "runtime", site.Runtime)
+	setText(body, "launcher", site.Launcher)
+	setList(body, "pmi", site.PMI, cty.StringVal)
+	setText(body, "mpi", version.Constraint(site.MPIVersion).On(site.MPI))
+	setText(body, "mpi_mode", site.MPIMode)
+	setText(body, "wi4mpi", site.Wi4MPI)
+	setText(body, "nccl_plugin", site.NCCLPlugin)
+	setText(body, "libfabric", site.Libfabric)
+	setText(body, "libfabric_library", site.LibfabricLibrary)
+}
