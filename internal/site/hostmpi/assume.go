@@ -8,6 +8,7 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/rules"
+	"stackbuild/internal/site/hostlibs"
 	"stackbuild/internal/site/runtimes"
 )
 
@@ -30,9 +31,9 @@ func Assume(site abi.Site, image audit.Linkage, family string) (*Replacement, []
 	replacement := &Replacement{
 		Binds: []runtimes.Bind{{Source: site.MPILibrary, Target: image.MPI.Real, ReadOnly: true}},
 	}
-	if prefix := installPrefix(site.MPILibrary); prefix != "" {
+	if prefix := hostlibs.InstallPrefix(site.MPILibrary); prefix != "" {
 		replacement.Binds = append(replacement.Binds, runtimes.Bind{Source: prefix, Target: prefix, ReadOnly: true})
-		replacement.LibraryPath = prependPath(path.Dir(site.MPILibrary), image.LibraryPath)
+		replacement.LibraryPath = hostlibs.JoinPath(path.Dir(site.MPILibrary), image.LibraryPath)
 	}
 	message := fmt.Sprintf("there is no MPI library at %s on this machine, so its symbols were not checked, "+
 		"and the launch line may not bind all that it needs", site.MPILibrary)

@@ -6,14 +6,10 @@
 package hostmpi
 
 import (
-	"os"
-	"path"
-
 	"stackbuild/internal/abi"
-	"stackbuild/internal/audit"
 	"stackbuild/internal/audit/elffile"
-	"stackbuild/internal/audit/loader"
 	"stackbuild/internal/audit/rootfs"
+	"stackbuild/internal/site/hostlibs"
 	"stackbuild/internal/site/runtimes"
 )
 
@@ -30,10 +26,7 @@ type Replacement struct {
 
 // A Library is a site's libmpi on this machine, loaded into a simulated process.
 type Library struct {
-	root    *rootfs.Root
-	process *loader.Process
-	// load is the result of loading the library, with all its dependencies.
-	load loader.Load
+	libmpi *hostlibs.Library
 	// measured is what the library's files show of it.
 	measured *abi.MPI
 }
@@ -48,8 +41,9 @@ var libraryPatterns = []string{
 func Find(site abi.Site) *Library {
 	root := rootfs.OnDisk("/")
 	for _, candidate := range candidatePaths(root, site) {
-		if isMPILibrary(root, candidate) {
-			return openLibrary(root, root.Real(candidate))
+		libmpi := hostlibs.Open(candidate)
+		if libmpi != nil && libmpi.Defines(elffile.KeyOf("MPI_Init"), "") {
+			return &Library{libmpi: libmpi, measured: libmpi.DescribeMPI()}
 		}
 	}
 	return nil
@@ -75,38 +69,6 @@ func candidatePaths(root *rootfs.Root, site abi.Site) []string {
 		}
 	}
 	return append(given, matches...)
-}
-
-func isMPILibrary(root *rootfs.Root, file string) bool {
-	if !root.IsFile(file) {
-		return false
-	}
-	object := root.Object(file)
-	return object.Usable() && object.Defines(elffile.KeyOf("MPI_Init"), "")
-}
-
-// openLibrary loads the library with the user's own variables,
-// since the MPI's module may be what puts its dependencies on the library path.
-func openLibrary(root *rootfs.Root, file string) *Library {
-	variables := map[string]string{"LD_LIBRARY_PATH": path.Dir(file) + ":" + os.Getenv("LD_LIBRARY_PATH")}
-	if pml, isSet := os.LookupEnv("OMPI_MCA_pml"); isSet {
-		variables["OMPI_MCA_pml"] = pml
-	}
-
-	// The error is about a corrupt linker cache, which shows up later as missing libraries.
-	system, _ := loader.NewSystem(root, variables)
-	process := system.Empty()
-	return &Library{
-		root:     root,
-		process:  process,
-		load:     process.Open(file, nil),
-		measured: audit.DescribeMPI(root, system, variables, file),
-	}
-}
-
-// libmpi returns the library itself, as opposed to its dependencies.
-func (l *Library) libmpi() *loader.Mapping {
-	return l.load.Scope[0]
 }
 
 // CorrectSite returns the site with the MPI that the library shows in place of the one that the site file gives.

@@ -2,6 +2,7 @@ package hostmpi
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,20 +11,25 @@ import (
 	"stackbuild/internal/audit/elffile"
 	"stackbuild/internal/audit/loader"
 	"stackbuild/internal/rules"
+	"stackbuild/internal/site/hostlibs"
 )
 
 // Replace works out how to put the library in place of an image's MPI, and checks that the image's code can use it.
 func (l *Library) Replace(site abi.Site, image audit.Linkage) (*Replacement, []abi.Finding) {
+	return l.replace(site, hostlibs.NewPlan(image))
+}
+
+func (l *Library) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.Finding) {
+	image := plan.Image
 	findings := slices.Concat(l.checkSymbols(site, image), l.checkDependencies())
-	if image.MPI.Soname != l.libmpi().Soname {
+	if image.MPI.Soname != l.libmpi.Soname {
 		message := fmt.Sprintf("the MPI of %s is named %s, and is bound under the image's name for it, %s",
-			site.Name, l.libmpi().Soname, image.MPI.Soname)
+			site.Name, l.libmpi.Soname, image.MPI.Soname)
 		findings = append(findings, rules.SiteMPI.Finding(abi.Note, message, ""))
 	}
 
-	binds, bindFindings := l.planBinds(site, image)
-	findings = append(findings, bindFindings...)
-	replacement := &Replacement{Binds: binds, LibraryPath: prependPath(hostLibraryDir, image.LibraryPath)}
+	findings = append(findings, reportProblems(plan.Add(l.libmpi, image.MPI.Soname), site, image)...)
+	replacement := &Replacement{Binds: plan.Binds(), LibraryPath: plan.LibraryPath()}
 
 	if l.showsCapabilities(site) {
 		replacement.PMI = l.measured.PMI
@@ -40,9 +46,7 @@ func (l *Library) checkSymbols(site abi.Site, image audit.Linkage) []abi.Finding
 	for _, user := range image.Users {
 		var missing []string
 		for _, symbol := range user.Imports {
-			key := elffile.KeyOf(symbol.Name)
-			definesSymbol := func(library *loader.Mapping) bool { return library.Defines(key, "") }
-			if image.MPI.Defines(key, "") && !slices.ContainsFunc(l.load.Scope, definesSymbol) {
+			if image.MPI.Defines(elffile.KeyOf(symbol.Name), "") && !l.libmpi.Provides(symbol.Name) {
 				missing = append(missing, symbol.Name)
 			}
 		}
@@ -53,7 +57,7 @@ func (l *Library) checkSymbols(site abi.Site, image audit.Linkage) []abi.Finding
 		slices.Sort(missing)
 		examples := strings.Join(missing[:min(len(missing), maxExamples)], ", ")
 		message := fmt.Sprintf("%s imports %d symbols that %s on %s lacks, such as %s",
-			user.Real, len(missing), l.libmpi().Real, site.Name, examples)
+			user.Real, len(missing), l.libmpi.Real, site.Name, examples)
 		const fix = "build with an MPI that is no newer than the host's"
 		findings = append(findings, rules.SiteMPI.Finding(abi.Error, message, fix))
 	}
@@ -61,13 +65,9 @@ func (l *Library) checkSymbols(site abi.Site, image audit.Linkage) []abi.Finding
 }
 
 // checkDependencies reports the dependencies of the library that this machine lacks.
-// The GPU driver's libraries do not count, since the runtime brings those in.
 func (l *Library) checkDependencies() []abi.Finding {
 	var findings []abi.Finding
-	for _, missing := range l.load.Missing {
-		if abi.IsDriverLibrary(missing.Name) {
-			continue
-		}
+	for _, missing := range l.libmpi.Missing() {
 		message := fmt.Sprintf("%s needs %s, which is not found here, so the launch line does not bind it",
 			missing.By.Real, missing.Name)
 		findings = append(findings, rules.SiteMPI.Finding(abi.Warning, message, "load its module, and check again"))
@@ -79,7 +79,7 @@ func (l *Library) checkDependencies() []abi.Finding {
 // A vendor's build finds those at run time, and so does one that links against an external libpmi.
 func (l *Library) showsCapabilities(site abi.Site) bool {
 	isOpenSource := slices.Contains([]string{abi.OpenMPI, abi.MPICH, "mvapich"}, site.MPI)
-	usesExternalPMI := slices.ContainsFunc(l.load.Scope, func(library *loader.Mapping) bool {
+	usesExternalPMI := slices.ContainsFunc(l.libmpi.Scope(), func(library *loader.Mapping) bool {
 		return strings.HasPrefix(library.Soname, "libpmi.so")
 	})
 	return isOpenSource && !usesExternalPMI
@@ -96,7 +96,7 @@ func (l *Library) checkPMI(site abi.Site) []abi.Finding {
 		}
 	}
 	message := fmt.Sprintf("srun on %s has %s, and %s needs %s, so its ranks would not find each other",
-		site.Name, strings.Join(site.PMI, ", "), l.libmpi().Real, strings.Join(l.measured.PMI, ", "))
+		site.Name, strings.Join(site.PMI, ", "), l.libmpi.Real, strings.Join(l.measured.PMI, ", "))
 	return []abi.Finding{rules.SitePMI.Finding(abi.Error, message, "bind an MPI that was built for this Slurm")}
 }
 
@@ -106,12 +106,29 @@ func (l *Library) checkFabric(site abi.Site) []abi.Finding {
 		return nil
 	}
 	message := fmt.Sprintf("%s has %s, and its own %s shows no support for it here, "+
-		"so it may silently fall back to TCP", site.Name, site.Fabric, l.libmpi().Real)
+		"so it may silently fall back to TCP", site.Name, site.Fabric, l.libmpi.Real)
 	const fix = "load its module and check again, or bind another"
 	return []abi.Finding{rules.SiteFabric.Finding(abi.Warning, message, fix)}
 }
 
-// prependPath puts a directory at the front of a search path, which may be empty.
-func prependPath(dir, searchPath string) string {
-	return strings.TrimSuffix(dir+":"+searchPath, ":")
+// essentialPlugin matches the plugins without which Open MPI does not start, or falls back to TCP.
+var essentialPlugin = regexp.MustCompile(`/mca_(pml|mtl|pmix)_`)
+
+// reportProblems words what binding one of the site's MPI libraries has shown.
+func reportProblems(problems hostlibs.Problems, site abi.Site, image audit.Linkage) []abi.Finding {
+	var findings []abi.Finding
+	if need := problems.OldGLIBC; need != nil {
+		message := fmt.Sprintf("%s on %s needs %s, and the image has glibc %s",
+			need.File, site.Name, need.Version, image.GLIBC)
+		const fix = "use a newer base, or run the image's own MPI"
+		findings = append(findings, rules.SiteGLIBC.Finding(abi.Error, message, fix))
+	}
+	for _, plugin := range problems.BrokenPlugins {
+		if essentialPlugin.MatchString(plugin.File) {
+			message := fmt.Sprintf("%s needs %s, which is not found here", plugin.File, plugin.Needs)
+			const fix = "if jobs need it, load its module and check again"
+			findings = append(findings, rules.SiteMPI.Finding(abi.Note, message, fix))
+		}
+	}
+	return findings
 }
