@@ -20,6 +20,8 @@ type Replacement struct {
 	LibraryPath string
 	// Preload and Variables are set only for Wi4MPI. Each variable is NAME=VALUE.
 	Preload, Variables []string
+	// Family is that of the host's MPI, which under Wi4MPI need not be the image's. It is empty if unknown.
+	Family string
 	// PMI lists the protocols of the host's library, if its files show them.
 	PMI []string
 }

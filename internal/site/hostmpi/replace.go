@@ -29,7 +29,7 @@ func (l *Library) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []a
 	}
 
 	findings = append(findings, reportProblems(plan.Add(l.libmpi, image.MPI.Soname), site, image)...)
-	replacement := &Replacement{Binds: plan.Binds(), LibraryPath: plan.LibraryPath()}
+	replacement := &Replacement{Binds: plan.Binds(), LibraryPath: plan.LibraryPath(), Family: l.measured.Family}
 
 	if l.showsCapabilities(site) {
 		replacement.PMI = l.measured.PMI
