@@ -15,7 +15,6 @@ import (
 	"stackbuild/internal/abi/extension"
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/set"
-	"stackbuild/internal/base/spelling"
 	"stackbuild/internal/base/textfile"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/stack/depfile"
@@ -42,7 +41,8 @@ type Extension struct {
 	Requires, BuildRequires []string
 	// Imports are the modules that the image's test imports.
 	Imports []string
-	// Needs names the extensions that must be compiled first. It may include horovod.
+	// Needs names the extensions that must be compiled first. It may include horovod, and libraries,
+	// although every extension is compiled after all of those.
 	Needs []string
 	// Ops are the DeepSpeed ops to compile.
 	Ops []string
@@ -81,7 +81,7 @@ const ExtensionSource = "/build/source"
 const maxExtensions = 32
 
 // decodeExtensions decodes extension blocks, checks them against each other, and sorts them by name.
-func (d *decoder) decodeExtensions(blocks hcl.Blocks) []Extension {
+func (d *decoder) decodeExtensions(blocks hcl.Blocks, libraries []Library) []Extension {
 	blocks = d.uniqueBlocks(blocks)
 	if len(blocks) > maxExtensions {
 		d.errorf(blocks[maxExtensions].DefRange, "Too many extensions",
@@ -95,8 +95,15 @@ func (d *decoder) decodeExtensions(blocks hcl.Blocks) []Extension {
 		d.checkOnlyProvider(block, e.Package(), extensions)
 		extensions = append(extensions, e)
 	}
+	graph := needsGraph{string(Horovod): nil}
+	for _, library := range libraries {
+		graph[library.Name] = nil
+	}
+	for _, e := range extensions {
+		graph[e.Name] = e.Needs
+	}
 	for i, e := range extensions {
-		if err := checkNeeds(extensions, e, []string{e.Name}, map[string]bool{}); err != nil {
+		if err := graph.check(e.Name, "an extension"); err != nil {
 			d.invalid(blocks[i].DefRange, "needs", err)
 			break
 		}
@@ -113,35 +120,6 @@ func (d *decoder) checkOnlyProvider(block *hcl.Block, name string, earlier []Ext
 				"%s already compiles %s. Remove one of the two.", other.Location, name)
 		}
 	}
-}
-
-// checkNeeds follows the needs of e depth first, and returns an error for an unknown name or a cycle.
-// The chain names the extensions that led to e, and e itself. Those in checked need no second visit.
-func checkNeeds(all []Extension, e Extension, chain []string, checked map[string]bool) error {
-	known := []string{string(Horovod)}
-	byName := map[string]Extension{}
-	for _, other := range all {
-		known = append(known, other.Name)
-		byName[other.Name] = other
-	}
-
-	for _, name := range e.Needs {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("%s needs an extension that the stack does not have: %s",
-				e.Name, spelling.Suggest(name, known))
-		}
-		if slices.Contains(chain, name) {
-			return fmt.Errorf("%s needs %s; remove one of these needs", strings.Join(chain, " needs "), name)
-		}
-		if name == string(Horovod) || checked[name] {
-			continue
-		}
-		if err := checkNeeds(all, byName[name], append(slices.Clip(chain), name), checked); err != nil {
-			return err
-		}
-		checked[name] = true
-	}
-	return nil
 }
 
 // buildArtifacts are what building or installing a checkout leaves in it.

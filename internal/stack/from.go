@@ -53,7 +53,9 @@ func (d *decoder) rejectPinnedSettings(content *hcl.BodyContent) {
 			d.errorf(attribute.NameRange, summary, detail, name)
 		}
 	}
-	for _, block := range slices.Concat(content.Blocks.OfType("cuda"), content.Blocks.OfType("extension")) {
-		d.errorf(block.DefRange, summary, detail, block.Type)
+	for _, block := range content.Blocks {
+		if slices.Contains([]string{"cuda", "extension", "library"}, block.Type) {
+			d.errorf(block.DefRange, summary, detail, block.Type)
+		}
 	}
 }

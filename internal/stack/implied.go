@@ -205,8 +205,14 @@ func (f *flattener) implyMPI(horovod []depfile.Requirement) {
 	switch {
 	case len(users) > 0:
 		f.imply(MPI, "", users[0].At)
-	case !hasHorovod && !slices.ContainsFunc(f.settings.Extensions, func(e Extension) bool { return e.Recipe().MPI }):
+	case !hasHorovod && !f.blockNeedsMPI():
 		f.values[MPI] = []string{None}
 		f.markImplied(MPI, "no package requires it", depfile.Place{})
 	}
+}
+
+// blockNeedsMPI reports whether an extension or a library is compiled against MPI.
+func (f *flattener) blockNeedsMPI() bool {
+	return slices.ContainsFunc(f.settings.Extensions, func(e Extension) bool { return e.Recipe().MPI }) ||
+		slices.ContainsFunc(f.settings.Libraries, Library.NeedsMPI)
 }

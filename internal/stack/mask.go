@@ -11,7 +11,7 @@ import (
 )
 
 // Shorter values are not masked, as they occur in any log by chance.
-// An extension's env has the higher limit because it is full of words such as "True".
+// A block's env has the higher limit because it is full of words such as "True".
 const (
 	minMaskedVariable    = 4
 	minMaskedEnvironment = 8
@@ -22,9 +22,10 @@ const (
 func (c Cell) Masker() *strings.Replacer {
 	masks := maskTable{}
 	for _, e := range c.Extensions {
-		for _, name := range slices.Sorted(maps.Keys(e.Env)) {
-			masks.add(e.Env[name], interpolation(envVariable(e.Name, name)), minMaskedEnvironment)
-		}
+		masks.addEnv("extension", e.Name, e.Env)
+	}
+	for _, library := range c.Libraries {
+		masks.addEnv("library", library.Name, library.Env)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.secrets.variables)) {
 		for _, element := range c.secrets.variables[name].items {
@@ -53,6 +54,12 @@ func (c Cell) Masker() *strings.Replacer {
 
 // A maskTable maps each secret text to the reference that replaces it.
 type maskTable map[string]string
+
+func (t maskTable) addEnv(blockType, label string, env map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		t.add(env[name], interpolation(envVariable(blockType, label, name)), minMaskedEnvironment)
+	}
+}
 
 // add masks each line of a secret separately, because a log is masked one line at a time.
 func (t maskTable) add(secret, reference string, minLength int) {

@@ -2,12 +2,15 @@ package stack
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"stackbuild/internal/base/set"
 )
 
 // An MPISource is an mpi block: an MPI to compile from a tar archive.
@@ -16,6 +19,24 @@ type MPISource struct {
 	Name, Version string
 	// Configure holds the options for its configure script.
 	Configure []string
+	// Needs names libraries of the stack to compile it against.
+	Needs []string
+}
+
+// LibrariesUsed names the libraries that the MPI is compiled against: those that it needs, and those that its
+// options enable, as "--with-ucx" does a library named ucx.
+func (s MPISource) LibrariesUsed(libraries []Library) []string {
+	used := slices.Clone(s.Needs)
+	for _, library := range libraries {
+		features := []string{library.Name, strings.TrimPrefix(library.Name, "lib")}
+		if library.Name == "libfabric" {
+			features = append(features, "ofi")
+		}
+		if s.With(features...) {
+			used = append(used, library.Name)
+		}
+	}
+	return set.Sorted(used)
 }
 
 // With reports whether a configure option enables one of the features,
@@ -57,7 +78,7 @@ func safeFileName(name string) string {
 }
 
 func (d *decoder) decodeMPI(block *hcl.Block) MPISource {
-	attributes := d.attributes(block, nil, "path", "url", "sha256", "configure", "release")
+	attributes := d.attributes(block, nil, "path", "url", "sha256", "configure", "release", "needs")
 	if _, err := axisParsers[MPI](block.Labels[0]); err == nil {
 		d.errorf(block.LabelRanges[0], "Name already taken",
 			"%q is a packaged MPI. Choose another name for this one.", block.Labels[0])
@@ -68,11 +89,19 @@ func (d *decoder) decodeMPI(block *hcl.Block) MPISource {
 		Name:      name,
 		Version:   constraint.Prefix(),
 		Configure: decodeList(d, attributes["configure"], parseConfigureOption),
+		Needs:     set.Sorted(decodeList(d, attributes["needs"], parseMPINeed)),
 	}
 	download := d.decodeDownload(block, attributes, source.identifyFromFileName)
 	download.FileName = safeFileName(download.FileName)
 	source.Download = download
 	return source
+}
+
+func parseMPINeed(text string) (string, error) {
+	if strings.EqualFold(text, NeedCUDA) {
+		return "", errors.New(`add "--with-cuda" to configure instead`)
+	}
+	return parseText(text)
 }
 
 // identifyFromFileName checks the archive's name, and takes from it what the release attribute did not give.
@@ -93,21 +122,39 @@ func (s *MPISource) identifyFromFileName(fileName string) error {
 	return nil
 }
 
-// reservedConfigureOptions would change where or how the MPI is installed.
-var reservedConfigureOptions = []string{"--prefix", "--libdir", "--bindir", "--includedir", "--disable-shared"}
+// reservedConfigureOptions would change where or how an MPI or a library is installed.
+var reservedConfigureOptions = []string{
+	"--prefix", "--libdir", "--bindir", "--includedir", "--disable-shared",
+	"-DCMAKE_INSTALL_PREFIX", "-DCMAKE_INSTALL_LIBDIR", "--install-prefix",
+}
 
-// parseConfigureOption accepts a single option, or an assignment such as CFLAGS=-O2.
+func errReserved(option string) error {
+	return fmt.Errorf("what is compiled from source is a shared library under /opt/stack; remove %s", option)
+}
+
+// parseConfigureOption accepts a single option of configure or CMake, or an assignment such as CFLAGS=-O2.
 func parseConfigureOption(text string) (string, error) {
 	name, _, hasValue := strings.Cut(text, "=")
+	// A CMake variable may be followed by its type.
+	name, _, _ = strings.Cut(name, ":")
 	if slices.Contains(reservedConfigureOptions, name) {
-		return "", fmt.Errorf("the MPI is a shared library under /opt/stack; remove %s", name)
+		return "", errReserved(name)
 	}
 
-	isOneOption := strings.HasPrefix(text, "-") && !strings.Contains(text, " --")
+	isOneOption := strings.HasPrefix(text, "-") && !hasSecondOption(text)
 	isAssignment := hasValue && envNamePattern.MatchString(name)
 	if !isOneOption && !isAssignment {
 		return "", fmt.Errorf(
 			`%q is not one option of configure; list each by itself, as ["--with-ucx", "CFLAGS=-O2"]`, text)
 	}
 	return parseText(text)
+}
+
+// hasSecondOption reports whether an option is followed by another. The value of one for flags may hold any.
+func hasSecondOption(text string) bool {
+	name, _, _ := strings.Cut(text, "=")
+	if strings.HasPrefix(name, "-D") && strings.Contains(name, "FLAGS") {
+		return false
+	}
+	return strings.Contains(text, " --") || strings.HasPrefix(name, "-D") && strings.Contains(text, " -D")
 }

@@ -19,18 +19,24 @@ var privateAttributes = map[string][]string{
 	"copy":      {"exclude", "include"},
 	"directory": {"exclude", "include"},
 	"extension": {"include"},
+	"library":   {"include", "configure", "make", "install"},
 	"mpi":       {"configure"},
 	"run":       {"command"},
 	"test":      {"script", "args"},
 	"waive":     {"reason"},
 }
 
+// hasBuildEnv reports whether a type of block has an env that only its compile sees, and that is never published.
+func hasBuildEnv(blockType string) bool {
+	return blockType == "extension" || blockType == "library"
+}
+
 // secrets holds what a stack must not publish.
 type secrets struct {
 	// templates replace the private attributes that use a value from --var.
 	templates map[attributeKey]template
-	// extensionEnv holds the entries of each extension's env, by the extension's name.
-	extensionEnv map[string]map[string]template
+	// buildEnv holds the entries of the env of each extension and library.
+	buildEnv map[blockKey]map[string]template
 	// variables are those that --var set, and that a private attribute or a URL uses.
 	variables map[string]value
 	// credentials holds the values that the URLs of the dependencies take from the environment or from --var.
@@ -69,11 +75,11 @@ func attributesOf(block *hcl.Block) hclsyntax.Attributes {
 
 // findSecrets finds the places where a stack's blocks, and the file's sources, use a value from --var
 // that must stay private. The stack must have been decoded without errors.
-func (d *decoder) findSecrets(blocks hcl.Blocks, extensions []Extension) secrets {
+func (d *decoder) findSecrets(blocks hcl.Blocks, settings *Settings) secrets {
 	found := secrets{
-		templates:    map[attributeKey]template{},
-		extensionEnv: map[string]map[string]template{},
-		variables:    map[string]value{},
+		templates: map[attributeKey]template{},
+		buildEnv:  map[blockKey]map[string]template{},
+		variables: map[string]value{},
 	}
 	counter := blockCounter{}
 	for _, block := range slices.Concat(blocks, d.blocks["mpi"], d.blocks["wheel"], d.blocks["index"]) {
@@ -81,13 +87,13 @@ func (d *decoder) findSecrets(blocks hcl.Blocks, extensions []Extension) secrets
 		for name, attribute := range attributesOf(block) {
 			used := d.changedVariablesIn(attribute.Expr)
 			switch {
-			case block.Type == "extension" && name == "env":
-				found.extensionEnv[key.label] = d.mapTemplates(attribute.Expr)
+			case hasBuildEnv(block.Type) && name == "env":
+				found.buildEnv[key] = d.mapTemplates(attribute.Expr)
 			case len(used) == 0:
 				continue
-			case block.Type == "extension" && name == "source":
+			case block.Type == "extension" && name == "source", block.Type == "library" && name == "path":
 				// The canonical source has already lost its credentials.
-				if source, private := privateSource(extensions, key.label); private {
+				if source, private := privateSource(settings, key); private {
 					found.templates[attributeKey{block: key, name: name}] = d.templateFromText(source, used)
 				}
 			case slices.Contains(privateAttributes[block.Type], name):
@@ -105,11 +111,18 @@ func (d *decoder) findSecrets(blocks hcl.Blocks, extensions []Extension) secrets
 	return found
 }
 
-// privateSource returns the canonical source of the named extension, if that is a directory or a git repository.
-// Any other source is not private, because the lock shows it.
-func privateSource(extensions []Extension, name string) (string, bool) {
-	for _, e := range extensions {
-		if e.Name == name && (e.Dir != nil || strings.HasPrefix(e.Source, "git+")) {
+// privateSource returns the canonical source of an extension or a library, if that is a directory or a git
+// repository. Any other source is not private, because the lock shows it.
+func privateSource(settings *Settings, block blockKey) (string, bool) {
+	if block.blockType == "library" {
+		library, _ := settings.Library(block.label)
+		if library.Dir == nil {
+			return "", false
+		}
+		return library.Dir.Source, true
+	}
+	for _, e := range settings.Extensions {
+		if e.Name == block.label && (e.Dir != nil || strings.HasPrefix(e.Source, "git+")) {
 			return e.Source, true
 		}
 	}
@@ -129,13 +142,13 @@ func (s secrets) redactWaivers(waivers []abi.Waiver) []abi.Waiver {
 	return redacted
 }
 
-// envVariable names the variable that stands for an entry of an extension's env in a published stack.
-func envVariable(extension, name string) string {
-	return "extension-" + strings.ReplaceAll(extension, ".", "_") + "-" + name
+// envVariable names the variable that stands for an entry of a block's env in a published stack.
+func envVariable(blockType, label, name string) string {
+	return blockType + "-" + strings.ReplaceAll(label, ".", "_") + "-" + name
 }
 
 // redact replaces the private attributes of a written stack with references, and declares their variables.
-// With hideEnv, it also replaces what the stack file itself wrote in an extension's env.
+// With hideEnv, it also replaces what the stack file itself wrote in the env of an extension or a library.
 func (s secrets) redact(file *hclwrite.File, hideEnv bool) {
 	// The first block of a written file is its stack.
 	topLevel := file.Body().Blocks()
@@ -146,8 +159,8 @@ func (s secrets) redact(file *hclwrite.File, hideEnv bool) {
 	for _, block := range blocks {
 		key := counter.next(block.Type(), block.Labels())
 		referenced = append(referenced, s.redactAttributes(block, key)...)
-		if block.Type() == "extension" {
-			referenced = append(referenced, s.redactEnv(block, key.label, hideEnv)...)
+		if hasBuildEnv(block.Type()) {
+			referenced = append(referenced, s.redactEnv(block, key, hideEnv)...)
 		}
 	}
 
@@ -165,7 +178,7 @@ func (s secrets) redact(file *hclwrite.File, hideEnv bool) {
 // redactAttributes replaces a block's private attributes, and returns the variables that they then refer to.
 func (s secrets) redactAttributes(block *hclwrite.Block, key blockKey) []string {
 	var referenced []string
-	for _, name := range append([]string{"source"}, privateAttributes[block.Type()]...) {
+	for _, name := range append([]string{"source", "path"}, privateAttributes[block.Type()]...) {
 		if replacement, private := s.templates[attributeKey{block: key, name: name}]; private {
 			block.Body().SetAttributeRaw(name, replacement.tokens())
 			referenced = append(referenced, replacement.variables()...)
@@ -174,13 +187,13 @@ func (s secrets) redactAttributes(block *hclwrite.Block, key blockKey) []string 
 	return referenced
 }
 
-// redactEnv replaces an extension's env, and returns the variables that it then refers to.
-func (s secrets) redactEnv(block *hclwrite.Block, extension string, hideEnv bool) []string {
+// redactEnv replaces a block's env, and returns the variables that it then refers to.
+func (s secrets) redactEnv(block *hclwrite.Block, key blockKey, hideEnv bool) []string {
 	var referenced []string
 	entries := map[string]hclwrite.Tokens{}
-	for name, replacement := range s.extensionEnv[extension] {
+	for name, replacement := range s.buildEnv[key] {
 		if hideEnv && !replacement.isReference() {
-			replacement = referenceTo(envVariable(extension, name))
+			replacement = referenceTo(envVariable(key.blockType, key.label, name))
 		}
 		entries[name] = replacement.tokens()
 		referenced = append(referenced, replacement.variables()...)

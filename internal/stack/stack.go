@@ -74,6 +74,7 @@ type Settings struct {
 	Debug bool
 
 	From       Pin
+	Libraries  []Library
 	Extensions []Extension
 	Copies     []Copy
 	Runs       []Run
@@ -97,7 +98,7 @@ type Settings struct {
 const ExtensionAttribute = "extension/"
 
 // Location returns the file and line of one of the stack's attributes, of a requirement given as
-// "packages/NAME", or of an extension. For an implied axis it is the line that implied it.
+// "packages/NAME", or of an extension or a library. For an implied axis it is the line that implied it.
 // If the stack has no such line, it returns that of the stack block.
 func (s *Settings) Location(attribute string) string {
 	for _, pkg := range s.Packages {
@@ -118,6 +119,11 @@ func (s *Settings) Location(attribute string) string {
 			return e.Location
 		}
 	}
+	for _, library := range s.Libraries {
+		if strings.HasPrefix(attribute+"/", LibraryAttribute+library.Name+"/") {
+			return library.Location
+		}
+	}
 	if at, found := s.attributeRanges[attribute]; found {
 		return location(at)
 	}
@@ -130,7 +136,7 @@ func location(at hcl.Range) string {
 }
 
 // HostFiles lists the stack's copy blocks, the directories of the extensions whose source is one,
-// and then those of the local packages.
+// and then those of the local packages and of the libraries.
 func (s *Settings) HostFiles() []*Copy {
 	var all []*Copy
 	for i := range s.Copies {
@@ -144,6 +150,11 @@ func (s *Settings) HostFiles() []*Copy {
 	}
 	for i := range s.LocalPackages {
 		all = append(all, &s.LocalPackages[i].Dir)
+	}
+	for _, library := range s.Libraries {
+		if library.Dir != nil {
+			all = append(all, library.Dir)
+		}
 	}
 	return all
 }

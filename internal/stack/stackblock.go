@@ -19,7 +19,7 @@ var (
 		"from", "per_site", "compression", "devel", "debug", "constraints", "overrides", "implied")
 	stackBlocks = append(
 		[]hcl.BlockHeaderSchema{{Type: "cuda"}, {Type: "exclude"}, {Type: "resolver"}},
-		namedBlocks("test", "waive", "copy", "run", "extension", "project", "directory")...)
+		namedBlocks("test", "waive", "copy", "run", "extension", "library", "project", "directory")...)
 )
 
 // decodeStack decodes a stack block.
@@ -64,7 +64,9 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 			`Name them, as in sites = ["topaz"], or remove this line.`)
 	}
 
-	m.Extensions = d.decodeExtensions(blocks["extension"])
+	m.Libraries = d.decodeLibraries(blocks["library"])
+	d.checkMPINeeds(m)
+	m.Extensions = d.decodeExtensions(blocks["extension"], m.Libraries)
 	m.Copies = d.decodeCopies(blocks["copy"])
 	m.Runs = d.decodeRuns(blocks["run"])
 	d.decodeCUDA(blocks["cuda"], m.Settings)
@@ -78,7 +80,7 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 
 	// The remaining steps assume that every expression is valid.
 	if !d.failed() {
-		m.secrets = d.findSecrets(withWrittenDirectories(content.Blocks, m.selections), m.Extensions)
+		m.secrets = d.findSecrets(withWrittenDirectories(content.Blocks, m.selections), m.Settings)
 		m.secrets.credentials = credentials
 		m.Waivers = m.secrets.redactWaivers(m.Waivers)
 		m.variant = d.describeVariant(m, block, content)

@@ -20,7 +20,8 @@ var lockedAttributes = map[string][]string{
 	"cuda":      {"nvcc", "toolkit", "architectures"},
 	"extension": {"version", "sha256", "subfolder", "requires", "build_requires", "cuda"},
 	"index":     {"packages", "role"},
-	"mpi":       {"path", "sha256", "release"},
+	"library":   {"sha256", "version", "needs", "conda", "build_conda", "replaces"},
+	"mpi":       {"path", "sha256", "release", "needs"},
 	"toolchain": {"image", "enable"},
 	"wheel":     {"path", "sha256"},
 }
@@ -70,6 +71,10 @@ func (d *decoder) privateVariants(m matrix, blocks hcl.Blocks) []string {
 	}
 	for _, block := range blocks.OfType("mpi") {
 		add(block, "configure", m.MPIs[block.Labels[0]].Configure)
+	}
+	for _, block := range blocks.OfType("library") {
+		library, _ := m.Library(block.Labels[0])
+		add(block, "path", library.Archive.FileName)
 	}
 	for _, block := range blocks.OfType("extension") {
 		i := slices.IndexFunc(m.Extensions, func(e Extension) bool { return e.Name == block.Labels[0] })

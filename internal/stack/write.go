@@ -15,14 +15,14 @@ import (
 
 // HCL returns a stack file that declares this cell alone, for publishing. Comments and spelling in the user's file
 // do not show in it, so they cannot change an image. It holds no secret: the addresses of indexes,
-// an extension's env, and what --var gave a private attribute are variables in it.
+// the env of an extension or a library, and what --var gave a private attribute are variables in it.
 func (c Cell) HCL() []byte {
 	file := c.write()
 	c.secrets.redact(file, true)
 	return file.Bytes()
 }
 
-// PackedHCL is like [Cell.HCL], but for a bundle. It keeps what the user's file wrote in an extension's env.
+// PackedHCL is like [Cell.HCL], but for a bundle. It keeps what the user's file wrote in a block's env.
 func (c Cell) PackedHCL() []byte {
 	file := c.write()
 	c.secrets.redact(file, false)
@@ -89,6 +89,9 @@ func (c Cell) writeNestedBlocks(body *hclwrite.Body) {
 	c.writeCUDA(body)
 	c.writeResolver(body)
 	c.writeDirectories(body)
+	for _, library := range c.Libraries {
+		writeLibrary(appendBlock(body, "library", library.Name), library)
+	}
 	for _, e := range c.Extensions {
 		if !e.Automatic {
 			writeExtension(appendBlock(body, "extension", e.Name), e)
@@ -126,7 +129,7 @@ func writeExtension(body *hclwrite.Body, e Extension) {
 		setList(body, "include", e.Dir.Include, cty.StringVal)
 	}
 	setMap(body, "env", e.Env)
-	setList(body, "patches", e.Patches, func(patch Patch) cty.Value { return cty.StringVal(patch.Name) })
+	setList(body, "patches", e.Patches, patchName)
 	setList(body, "requires", e.Requires, cty.StringVal)
 	setList(body, "build_requires", e.BuildRequires, cty.StringVal)
 	setList(body, "imports", e.Imports, cty.StringVal)
@@ -156,6 +159,7 @@ func (c Cell) writeSources(body *hclwrite.Body) {
 		setText(block, "sha256", source.SHA256)
 		setText(block, "release", source.Name+"=="+source.Version)
 		setList(block, "configure", source.Configure, cty.StringVal)
+		setList(block, "needs", source.Needs, cty.StringVal)
 	}
 	for _, index := range c.Indexes {
 		variable := indexVariablePrefix + strings.ReplaceAll(index.Name, ".", "_")
@@ -172,6 +176,8 @@ func (c Cell) writeSources(body *hclwrite.Body) {
 func appendBlock(body *hclwrite.Body, blockType string, labels ...string) *hclwrite.Body {
 	return body.AppendNewBlock(blockType, labels).Body()
 }
+
+func patchName(patch Patch) cty.Value { return cty.StringVal(patch.Name) }
 
 func number(n int) cty.Value { return cty.NumberIntVal(int64(n)) }
 
