@@ -18,7 +18,7 @@ const (
 const DefaultRuntime = Apptainer
 
 // Runtimes lists the values that a site's runtime setting accepts.
-var Runtimes = []string{Apptainer, Singularity, Sarus, Enroot, PodmanHPC}
+var Runtimes = []string{Apptainer, Singularity, Sarus, Enroot, PodmanHPC, Shifter, ContainerEngine}
 
 // HasNCCLHook reports whether the site's runtime can bring the host's network plugin for NCCL into a container.
 func (s Site) HasNCCLHook() bool {

@@ -245,7 +245,7 @@ func (in *installer) jobsFor(ctx context.Context, entry pins.Entry, sites []abi.
 		installed := in.dir.Image(entry.Digest, form)
 
 		// The image is read only if the host's MPI must be fitted into it. One audit covers all the sites.
-		bindsHostMPI := site.MPIMode == abi.Bind && entry.Manifest.MPI != nil
+		bindsHostMPI := site.RunsOwnMPI() && entry.Manifest.MPI != nil
 		if bindsHostMPI && hostMPI == nil {
 			audited, err := in.request.audit(ctx, installed, sites, nil)
 			if err != nil {

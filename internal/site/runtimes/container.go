@@ -86,6 +86,14 @@ func (b Bind) shortForm() string {
 	}
 }
 
+// longForm is like shortForm, but always names the target.
+func (b Bind) longForm() string {
+	if b.ReadOnly {
+		return b.shortForm()
+	}
+	return b.Source + ":" + b.Target
+}
+
 // mountForm writes the bind as the value of Docker's --mount option, which is a line of CSV.
 func (b Bind) mountForm() string {
 	fields := []string{"type=bind", "source=" + b.Source, "destination=" + b.Target}

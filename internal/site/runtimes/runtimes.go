@@ -22,6 +22,9 @@ type Runtime struct {
 	// ProvidedBy names another runtime that installs a program with this one's name.
 	// Where probe finds both programs, it reports only the other runtime.
 	ProvidedBy string
+	// SrunOption is set for a runtime that has no program, and that only srun can start. It is the option
+	// which the runtime's plugin adds to srun, and probe looks for it in srun's help.
+	SrunOption string
 
 	// HasMPIHook is set if the runtime can put the host's MPI in place of the image's by itself.
 	HasMPIHook bool
@@ -43,7 +46,7 @@ type Runtime struct {
 
 // All returns every runtime, in the order in which probe prefers them.
 func All() []Runtime {
-	return []Runtime{apptainer(), singularity(), sarus(), podmanHPC(), enroot()}
+	return []Runtime{apptainer(), singularity(), containerEngine(), sarus(), shifter(), podmanHPC(), enroot()}
 }
 
 // Of returns the runtime that a site uses.
