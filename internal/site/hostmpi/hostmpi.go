@@ -15,6 +15,10 @@ import (
 
 // A Replacement is what a runtime must do to put the host's MPI in place of the image's.
 type Replacement struct {
+	// Err is set, and nothing else, if the site says too little for a launch line that works. It includes the fix.
+	// A finding says the same.
+	Err error
+
 	Binds []runtimes.Bind
 	// LibraryPath is the container's LD_LIBRARY_PATH.
 	LibraryPath string
