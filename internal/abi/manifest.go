@@ -31,6 +31,8 @@ type Manifest struct {
 	Requires   Requires    `json:"requires"`
 	Provides   Symbols     `json:"provides"`
 	Tests      []Test      `json:"tests"`
+	// NCCLNetwork is nil if no copy of NCCL is loaded.
+	NCCLNetwork *NCCLNetwork `json:"nccl_network,omitempty"`
 	// Untested lists the tests that the build could not run, or whose failure was waived.
 	Untested []UntestedItem `json:"untested,omitempty"`
 	Warnings []Finding      `json:"warnings"`
@@ -101,6 +103,8 @@ type CUDA struct {
 	Runtime   string `json:"runtime"`
 	NVCC      string `json:"nvcc"`
 	MinDriver string `json:"min_driver"`
+	// Compat is set if the image has a forward-compatibility driver.
+	Compat *CompatDriver `json:"compat,omitempty"`
 	GPUCode
 }
 
