@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/stack"
@@ -76,7 +77,7 @@ func hasTorchrun(build plan.Build) bool {
 // a development image.
 func (b *builder) newBuiltInTestsStep(root []Name) Step {
 	files := map[string][]byte{}
-	launches := slices.Concat(b.requirementsLaunches(files), importLaunches(b.build, files), selfTestLaunches(b.build))
+	launches := slices.Concat(b.requirementsLaunches(files), importLaunches(b.build, files), b.selfTestLaunches())
 	if b.build.Declared.Devel {
 		files[linkCheckFile] = []byte(frameworkOf(b.build).Native.LinkCheck)
 		launches = append(launches, linkCheckLaunch(b.build))
@@ -85,7 +86,8 @@ func (b *builder) newBuiltInTestsStep(root []Name) Step {
 }
 
 // selfTestLaunches runs the self-test under each launcher, and then the checks that only PyTorch has.
-func selfTestLaunches(build plan.Build) []launch {
+func (b *builder) selfTestLaunches() []launch {
+	build := b.build
 	launchers := launchersOf(build)
 	var launches []launch
 	for _, launcher := range launchers {
@@ -94,13 +96,30 @@ func selfTestLaunches(build plan.Build) []launch {
 	if build.Wheel.Name == frameworks.PyTorch && build.HasHorovod() {
 		launches = append(launches, selfTestLaunch(launchers[0], 4, "--check", "optimizers"))
 	}
-	if hasTorchrun(build) {
-		launches = append(launches, selfTestLaunch(stack.Torchrun, 2, "--check", "distributed"))
+	if launcher := b.distributedTestLauncher(); launcher != "" {
+		launches = append(launches, selfTestLaunch(launcher, 2, "--check", "distributed"))
 	}
 	if build.JIT != nil && rules.HasTorchCompile(build.Wheel.Framework, build.Python.Minor) {
 		launches = append(launches, selfTestLaunch(stack.None, 1, "--check", "compile"))
 	}
 	return launches
+}
+
+// distributedTestLauncher returns the launcher under which to test torch.distributed, or "" if there is none.
+func (b *builder) distributedTestLauncher() string {
+	switch {
+	case b.build.Wheel.Name != frameworks.PyTorch:
+		return ""
+	case hasTorchrun(b.build):
+		return stack.Torchrun
+	case b.isDerived() && !b.inputs[lock.FromInput].Image.Manifest.CanTestTorchDistributed():
+		// The image keeps the self-test of the one that it builds on, and that needs torchrun.
+		return ""
+	case b.build.MPI != nil:
+		return stack.Mpirun
+	default:
+		return stack.None
+	}
 }
 
 func selfTestLaunch(launcher string, ranks int, args ...string) launch {

@@ -22,16 +22,6 @@ def expect(what: str, got: "Array", wanted: "Array", tolerance: float = 0.0) -> 
         raise CheckError(f"{what} gave {got.ravel()[:8]}, and should give {wanted.ravel()[:8]}.")
 
 
-def expect_world_size(size: int, ranks: int) -> None:
-    """Fails if the ranks did not find each other, in which case each usually runs as a world of its own."""
-    if size != ranks:
-        raise CheckError(
-            f"{ranks} ranks were expected, but this one is in a world of {size}. "
-            "If the launcher started them all, it does not speak this MPI's protocol: "
-            "compare `srun --mpi` with mpi.pmi in /etc/stackbuild/abi.json."
-        )
-
-
 def check_collectives(backend: Backend) -> None:
     # Large enough to leave MPI's eager path, and exact in float32.
     pattern = (np.arange(1 << 16) % 13).astype(np.float32)
@@ -67,3 +57,5 @@ def check_training(backend: Backend) -> None:
 
 
 CHECKS = {"collectives": check_collectives, "training": check_training}
+# The same checks, under the names that --check distributed reports. stackbuild reads the second in an image's manifest.
+DISTRIBUTED_CHECKS = {"distributed": check_collectives, "distributed training": check_training}

@@ -1,9 +1,8 @@
 """Finds a GPU for each rank."""
 
 import ctypes
-from typing import Dict, List, NamedTuple
-
-import numpy as np
+import socket
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from .backend import Backend
 from .checks import CheckError
@@ -53,19 +52,54 @@ def visible_gpus() -> List[Gpu]:
     return gpus
 
 
-def choose_gpu(backend: Backend, gpus: List[Gpu], kernels: Dict[str, List[int]]) -> int:
-    """Returns this rank's GPU. kernels is the cuda part of the image's manifest."""
-    # With one GPU bound to each task, every rank sees its own as the first.
-    index = backend.local_rank % len(gpus)
-    gpu = gpus[index]
+def require_kernels(capability: int, kernels: Dict[str, List[int]]) -> None:
     # Machine code runs on later GPUs of the same major version, and PTX on any later GPU.
-    has_cubin = any(arch // 10 == gpu.capability // 10 and arch <= gpu.capability for arch in kernels["architectures"])
-    if not has_cubin and not any(arch <= gpu.capability for arch in kernels["ptx"]):
+    has_cubin = any(arch // 10 == capability // 10 and arch <= capability for arch in kernels["architectures"])
+    if not has_cubin and not any(arch <= capability for arch in kernels["ptx"]):
         raise CheckError(
-            f"this GPU is sm_{gpu.capability}, and the image has kernels only for {kernels['architectures']}. "
+            f"this GPU is sm_{capability}, and the image has kernels only for {kernels['architectures']}. "
             "Use another GPU, or give --device cpu."
         )
-    chosen = backend.allgather(np.array([list(gpu.uuid)], np.float32))
-    if len(np.unique(chosen, axis=0)) < backend.size:
-        raise CheckError("ranks share a GPU, which NCCL forbids. Start one rank for each GPU, or give --device cpu.")
+
+
+def require_own_gpus(choices: List[Dict[str, Any]]) -> None:
+    """Fails unless every rank has chosen a GPU, and no two the same one."""
+    first_users: Dict[str, int] = {}
+    for rank, choice in enumerate(choices):
+        if not choice["uuid"]:
+            raise CheckError(
+                f"rank {rank} on {choice['host']} sees no GPU, though other ranks do. "
+                "Give every rank a GPU, or give --device cpu."
+            )
+        first = first_users.setdefault(choice["uuid"], rank)
+        if first != rank:
+            raise CheckError(
+                f"ranks share a GPU, which NCCL forbids: {first} and {rank} on {choice['host']} have the local ranks "
+                f"{choices[first]['local_rank']} and {choice['local_rank']}, and see {choice['visible']} of its GPUs. "
+                "Start one rank for each GPU, each with its own LOCAL_RANK, or give --device cpu."
+            )
+
+
+def choose_gpu(backend: Backend, gpus: List[Gpu], kernels: Optional[Dict[str, List[int]]]) -> int:
+    """Returns this rank's GPU, or -1 if no rank sees one. kernels is the cuda part of the image's manifest, if any.
+
+    Every rank must call it. They compare their choices before any of them fails, so that none is left waiting.
+    """
+    choice: Dict[str, Any] = {"host": socket.gethostname(), "local_rank": backend.local_rank, "visible": len(gpus)}
+    if gpus:
+        # With one GPU bound to each task, every rank sees its own as the first.
+        index = backend.local_rank % len(gpus)
+        choice.update(uuid=gpus[index].uuid.hex(), capability=gpus[index].capability)
+    else:
+        index = -1
+        choice.update(uuid="", capability=0)
+
+    choices = backend.gather_json(choice)
+    capabilities = sorted({each["capability"] for each in choices if each["uuid"]})
+    if not capabilities:
+        return -1
+    if kernels:
+        for capability in capabilities:
+            require_kernels(capability, kernels)
+    require_own_gpus(choices)
     return index

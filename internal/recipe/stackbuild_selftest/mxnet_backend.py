@@ -1,7 +1,7 @@
 """The back ends for MXNet, with and without Horovod."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 
 import mxnet as mx
 import numpy as np
@@ -76,7 +76,7 @@ class PlainMXNet(plain.Framework):
         return np.asarray(w.grad.asnumpy())
 
 
-def start() -> Backend:
+def start(ranks: Optional[int]) -> Backend:
     if not HAS_HOROVOD:
         return plain.start(PlainMXNet())
     # Horovod is built with CUDA for every CUDA wheel of MXNet.

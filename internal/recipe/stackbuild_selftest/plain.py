@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Optional
 import numpy as np
 
 from .backend import Backend
+from .launcher import local_rank
 
 if TYPE_CHECKING:
     from .backend import Array
 
-LOCAL_RANK_VARIABLES = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 MPI_SONAMES = ("libmpi.so.40", "libmpi.so.12", "libmpi.so.0")
 # From the MPICH family's mpi.h.
 MPICH_COMM_WORLD = 0x44000000
@@ -31,34 +31,34 @@ class Framework:
     def require_gpu(self, index: int) -> None:
         """Raises CheckError if the framework cannot use a GPU, and would not say so itself."""
 
+    def connect(self, world: "PlainBackend") -> Backend:
+        """Returns the back end for the checks. A framework that has collectives of its own can start them here."""
+        return world
+
     def gradient(self, weights: "Array", inputs: "Array", targets: "Array", gpu: int) -> "Array":
         """Returns the gradient of half the mean squared error of a linear model. gpu is -1 for the CPU."""
         raise NotImplementedError
 
 
-def find_local_rank() -> int:
-    for name in LOCAL_RANK_VARIABLES:
-        if os.environ.get(name):
-            return int(os.environ[name])
-    return 0
-
-
 class PlainBackend(Backend):
     """A single process. A subclass for several ranks replaces allgather, from which the other collectives are made."""
 
-    def __init__(self, framework: Framework, rank: int = 0, size: int = 1, transport: str = "no network") -> None:
+    def __init__(self, framework: Framework, rank: int = 0, size: int = 1, collectives: str = "no network") -> None:
         self.framework = framework
         self.rank = rank
         self.size = size
-        self.transport = transport
+        self.collectives = collectives
         self.gpu = -1
-        self.local_rank = find_local_rank()
+        self.local_rank = local_rank(os.environ)
         framework.configure()
         self.has_cuda = framework.has_cuda()
 
     def use_gpu(self, index: int) -> None:
         self.framework.require_gpu(index)
         self.gpu = index
+
+    def connect(self) -> Backend:
+        return self.framework.connect(self)
 
     def allgather(self, values: "Array") -> "Array":
         return values
@@ -87,10 +87,13 @@ class PlainBackend(Backend):
 class MPIBackend(PlainBackend):
     """Ranks that call the MPI library directly, because the image need not have mpi4py."""
 
-    def __init__(self, framework: Framework, library: ctypes.CDLL) -> None:
-        self.library = library
+    def __init__(self, framework: Framework, soname: str) -> None:
+        # Loading by soname lets a site substitute its own library. The symbols are then looked up as the loader does
+        # for a compiled program, so that a preloaded translator such as Wi4MPI gets the calls.
+        own_library = ctypes.CDLL(soname, ctypes.RTLD_GLOBAL)
+        library = self.library = ctypes.CDLL(None)
         # Open MPI's handles are the addresses of symbols, and MPICH's are constants.
-        if hasattr(library, "ompi_mpi_comm_world"):
+        if hasattr(own_library, "ompi_mpi_comm_world"):
             self.world = ctypes.cast(library.ompi_mpi_comm_world, ctypes.c_void_p)
             self.byte = ctypes.cast(library.ompi_mpi_byte, ctypes.c_void_p)
         else:
@@ -117,17 +120,17 @@ class MPIBackend(PlainBackend):
         self.library.MPI_Finalize()
 
 
-def load_mpi() -> Optional[ctypes.CDLL]:
-    """Loads the image's MPI, if it has one. It goes by the soname, so that a site can substitute its own library."""
+def find_mpi() -> Optional[str]:
+    """Returns the soname of the image's MPI, if it has one."""
     for soname in MPI_SONAMES:
         if Path("/opt/stack/lib", soname).exists():
-            return ctypes.CDLL(soname, ctypes.RTLD_GLOBAL)
+            return soname
     return None
 
 
 def start(framework: Framework) -> Backend:
     """Starts MPI if the image has it, and otherwise runs as a single process."""
-    library = load_mpi()
-    if library:
-        return MPIBackend(framework, library)
+    soname = find_mpi()
+    if soname:
+        return MPIBackend(framework, soname)
     return PlainBackend(framework)

@@ -1,15 +1,14 @@
-"""The back ends for PyTorch, with and without Horovod."""
+"""The back end for PyTorch with Horovod. pytorch_distributed.py has those without it."""
 
 import gc
-import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 
 import numpy as np
 import torch
 
-from . import plain
+from . import pytorch_distributed
 from .backend import Backend, HorovodBackend
-from .pytorch_gloo import GlooGroup
+from .pytorch_distributed import device, select_gpu
 from .settings import HAS_HOROVOD
 
 if HAS_HOROVOD:
@@ -19,13 +18,9 @@ if TYPE_CHECKING:
     from .backend import Array
 
 
-def device(gpu: int) -> str:
-    return "cpu" if gpu < 0 else f"cuda:{gpu}"
-
-
 class HorovodPyTorch(HorovodBackend):
     def use_gpu(self, index: int) -> None:
-        torch.cuda.set_device(index)
+        select_gpu(index)
         super().use_gpu(index)
 
     def tensor(self, values: "Array") -> Any:
@@ -65,33 +60,7 @@ class HorovodPyTorch(HorovodBackend):
         gc.collect()
 
 
-class PlainPyTorch(plain.Framework):
-    def has_cuda(self) -> bool:
-        return bool(torch.version.cuda)
-
-    def gradient(self, weights: "Array", inputs: "Array", targets: "Array", gpu: int) -> "Array":
-        w, x, y = (torch.tensor(each, device="cpu" if gpu < 0 else gpu) for each in (weights, inputs, targets))
-        (((x @ w.requires_grad_().t() - y) ** 2).mean() / 2).backward()
-        return np.asarray(w.grad.cpu().numpy())
-
-
-class TorchrunBackend(plain.PlainBackend):
-    """Ranks that torchrun started, which talk through torch.distributed."""
-
-    def __init__(self) -> None:
-        self.group = GlooGroup()
-        super().__init__(PlainPyTorch(), self.group.rank, self.group.size, "Gloo")
-
-    def allgather(self, values: "Array") -> "Array":
-        return self.group.allgather(values)
-
-    def shutdown(self) -> None:
-        self.group.destroy()
-
-
-def start() -> Backend:
+def start(ranks: Optional[int]) -> Backend:
     if HAS_HOROVOD:
         return HorovodPyTorch(hvd, has_cuda=bool(torch.version.cuda))
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        return TorchrunBackend()
-    return plain.start(PlainPyTorch())
+    return pytorch_distributed.start(ranks, always_distributed=False)

@@ -1,10 +1,12 @@
-"""Checks that only PyTorch has. Each starts what it needs, runs on the CPU, and returns this process's rank."""
+"""Checks that only PyTorch has. Each starts what it needs, runs on the CPU, and returns its rank and world size."""
+
+from typing import Optional, Tuple
 
 import numpy as np
 import torch
 
-from .checks import CheckError, expect, expect_world_size
-from .pytorch_gloo import GlooGroup
+from .checks import CheckError, expect
+from .launcher import expect_world_size
 from .settings import HAS_HOROVOD
 
 
@@ -24,32 +26,22 @@ def rewrapping_raises() -> bool:
     return False
 
 
-def check_optimizers(ranks: int) -> int:
+def check_optimizers(ranks: Optional[int]) -> Tuple[int, int]:
     """Wrapping a model again each epoch is a mistake, which once ended in a segfault (horovod/horovod#549)."""
     if not HAS_HOROVOD:
         raise CheckError("the check optimizers is Horovod's, and this image has none.")
     from .pytorch_backend import start
 
-    backend = start()
+    backend = start(ranks)
     expect_world_size(backend.size, ranks)
     raised = rewrapping_raises()
     backend.shutdown()
     if not raised:
         raise CheckError("a new DistributedOptimizer each epoch raised no error, though the old ones still reduce.")
-    return backend.rank
+    return backend.rank, backend.size
 
 
-def check_distributed(ranks: int) -> int:
-    """Checks an allreduce of torch.distributed, under torchrun."""
-    group = GlooGroup()
-    expect_world_size(group.size, ranks)
-    total = group.allreduce(np.arange(8, dtype=np.float32) + group.rank)
-    expect("torch.distributed's all_reduce", total, np.arange(8) * ranks + sum(range(ranks)))
-    group.destroy()
-    return group.rank
-
-
-def check_compile(ranks: int) -> int:
+def check_compile(ranks: Optional[int]) -> Tuple[int, int]:
     """Checks that torch.compile works with the compiler in the image."""
     from torch._inductor import metrics
 
@@ -59,7 +51,7 @@ def check_compile(ranks: int) -> int:
     expect("torch.compile", compiled(torch.tensor(values)).numpy(), np.sin(values) * 2 + values, 1e-5)
     if metrics.generated_kernel_count == 0:
         raise CheckError("torch.compile made no kernel, so the image's compiler was not used.")
-    return 0
+    return 0, 1
 
 
-CHECKS = {"optimizers": check_optimizers, "distributed": check_distributed, "compile": check_compile}
+CHECKS = {"optimizers": check_optimizers, "compile": check_compile}

@@ -1,10 +1,28 @@
-"""What this image was built with. stackbuild writes settings.json beside this file."""
+"""The framework to test, and whether it has Horovod.
+
+In an image, stackbuild has written the answers to settings.json. Anywhere else, they depend on what is installed.
+"""
 
 import json
+import sys
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, Dict
 
-_SETTINGS = json.loads(Path(__file__).with_name("settings.json").read_text(encoding="utf-8"))
+# Each framework's name, as in an image's manifest, and its module.
+MODULES = {"pytorch": "torch", "tensorflow": "tensorflow", "mxnet": "mxnet"}
 
-# The framework's name, as in the image's manifest.
+
+def read_settings() -> Dict[str, Any]:
+    path = Path(__file__).with_name("settings.json")
+    if path.exists():
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    for framework, module in MODULES.items():
+        if find_spec(module):
+            return {"framework": framework, "horovod": find_spec("horovod") is not None}
+    sys.exit(f"stackbuild-selftest failed: {sys.executable} has none of {', '.join(MODULES.values())}. Install one.")
+
+
+_SETTINGS = read_settings()
 FRAMEWORK: str = _SETTINGS["framework"]
 HAS_HOROVOD: bool = _SETTINGS["horovod"]

@@ -1,6 +1,6 @@
 """The back ends for TensorFlow, with and without Horovod."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 
 import numpy as np
 import tensorflow as tf
@@ -80,7 +80,7 @@ class PlainTensorFlow(plain.Framework):
             return np.asarray(tape.gradient(loss, w))
 
 
-def start() -> Backend:
+def start(ranks: Optional[int]) -> Backend:
     if not HAS_HOROVOD:
         return plain.start(PlainTensorFlow())
     tensorflow_devices.configure()

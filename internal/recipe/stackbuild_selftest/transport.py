@@ -5,12 +5,28 @@ import os
 import socket
 import struct
 from pathlib import Path
-from typing import Dict, List, Optional
+from typing import Any, Dict, List, Optional, Set
 
 # The offset of tcpi_bytes_received in the kernel's tcp_info.
 BYTES_RECEIVED_OFFSET = 128
 ALIASES = {"infiniband": "ib", "ethernet": "tcp"}
-FABRICS = ["ib", "roce", "omnipath", "slingshot", "efa"]
+# In the order in which `stackbuild probe` prefers them. RoCE is often only the storage network beside another.
+FABRICS = ["slingshot", "efa", "omnipath", "ib", "roce"]
+# What libfabric's providers run over. Others, such as verbs and psm3, can use several fabrics.
+PROVIDERS = {
+    "cxi": "slingshot",
+    "efa": "efa",
+    "opx": "omnipath",
+    "psm2": "omnipath",
+    "net": "tcp",
+    "sockets": "tcp",
+    "tcp": "tcp",
+    "udp": "unknown",
+}
+# The names that NCCL gives to aws-ofi-nccl's network, depending on the release.
+LIBFABRIC_NETWORKS = ("AWS Libfabric", "Libfabric", "OFI")
+# The fabrics that can be behind each of the link layers in NCCL's log.
+LINK_LAYERS = {"IB": {"ib", "omnipath"}, "RoCE": {"roce"}}
 
 
 def open_files() -> Dict[int, str]:
@@ -67,19 +83,50 @@ def open_fabrics() -> List[str]:
     return sorted({fabric_of(target) for target in open_files().values()} - {""})
 
 
-def identify_transport(hosts: int, payload: int, received: List[Optional[int]], fabrics: List[List[str]]) -> str:
+def preferred_fabric(fabrics: Set[str]) -> str:
+    return next((name for name in FABRICS if name in fabrics), "unknown")
+
+
+def nccl_network_transport(nccl: Dict[str, Any], fabrics: Set[str]) -> str:
+    """Names what is under the network that NCCL chose. Some of the open fabrics may be MPI's and not NCCL's."""
+    if nccl["network"] == "Socket":
+        return "tcp"
+    if nccl["network"] in LIBFABRIC_NETWORKS and nccl["provider"] in PROVIDERS:
+        return PROVIDERS[nccl["provider"]]
+    # NVIDIA's own plugin calls its networks IBext and IBext_v8, for example.
+    if nccl["network"].startswith("IB") and nccl["link_layers"]:
+        possible = {fabric for layer in nccl["link_layers"] for fabric in LINK_LAYERS[layer]}
+        # A container without /sys cannot tell which fabric a device belongs to.
+        return preferred_fabric(possible & fabrics or possible - {"omnipath"})
+    return preferred_fabric(fabrics)
+
+
+def identify_transport(hosts: int, payload: int, ranks: List[Dict[str, Any]]) -> str:
     """Names what carried an allreduce of payload bytes.
 
-    received and fabrics have an entry for each rank: the bytes that it received over TCP, and its open fabrics.
+    Each rank gives the bytes that it "received" over TCP, its open "fabrics", and what the log of "nccl" says.
     """
-    if None in received:
-        return "unknown"
+    received = [rank["received"] for rank in ranks]
     # Between any two hosts the whole payload must cross. Much less than that is only control messages.
     if sum(filter(None, received)) > payload / 4:
         return "tcp"
+
+    accounts = [rank for rank in ranks if rank["nccl"]]
+    networks = {
+        nccl_network_transport(rank["nccl"], set(rank["fabrics"])) for rank in accounts if rank["nccl"]["uses_network"]
+    }
+    if "tcp" in networks:
+        return "tcp"
+    if networks:
+        return "unknown" if "unknown" in networks else preferred_fabric(networks)
+    if hosts > 1 and any(rank["nccl"]["uses_nvlink"] for rank in accounts):
+        return "nvlink"
+
+    # NCCL's log rules out TCP even where the kernel does not count the bytes.
+    if None in received and len(accounts) < len(ranks):
+        return "unknown"
     if hosts == 1:
         return "shm"
-    for name in FABRICS:
-        if any(name in of_rank for of_rank in fabrics):
-            return name
-    return "unknown"
+    if accounts:
+        return nccl_network_transport(accounts[0]["nccl"], set(accounts[0]["fabrics"]))
+    return preferred_fabric({fabric for rank in ranks for fabric in rank["fabrics"]})

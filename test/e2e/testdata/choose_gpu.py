@@ -4,7 +4,7 @@ from stackbuild_selftest.checks import CheckError
 from stackbuild_selftest.gpus import Gpu, choose_gpu
 from stackbuild_selftest.mxnet_backend import start
 
-backend = start()
+backend = start(2)
 first, second = Gpu(b"a" * 16, 75), Gpu(b"b" * 16, 70)
 for name, gpus in {
     "two": [first, second],

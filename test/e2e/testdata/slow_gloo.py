@@ -3,7 +3,6 @@
 Such a worker still holds the tensors of the last collective when the main thread destroys the process group.
 """
 
-import faulthandler
 import os
 import sys
 
@@ -13,14 +12,13 @@ import torch.distributed
 init_process_group = torch.distributed.init_process_group
 
 
-def init_with_slow_threads(backend):
+def init_with_slow_threads(backend, **options):
     cpus = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, [cpus[int(os.environ["RANK"]) % len(cpus)]])
     before = set(os.listdir("/proc/self/task"))
-    init_process_group(backend)
+    init_process_group(backend, **options)
     for thread in set(os.listdir("/proc/self/task")) - before:
         os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
-    faulthandler.dump_traceback_later(120, exit=True)
 
 
 torch.distributed.init_process_group = init_with_slow_threads
