@@ -18,8 +18,8 @@ const checkHelp = `Check whether an image or environment will run on a site, and
 
 TARGET is anything that the audit command takes. With no TARGET, it is the active environment.
 The command audits it, then checks it against every site and partition in the site files. It runs nothing.
-The launch line runs the image's self-test, or the COMMAND after --. With --sbatch, the command prints a job
-script for the first site instead, and the findings go to standard error.
+The launch line runs the image's self-test, or the COMMAND after --. With --sbatch for Slurm, or --qsub for
+PBS, the command prints a job script for the first site instead, and the findings go to standard error.
 
 If a site has mpi_mode = "bind", run the command on that cluster with the MPI's module loaded, so that it can
 read the host's MPI library.
@@ -28,6 +28,7 @@ The exit status is 1 if any site refuses the target. The other sites still get t
 
 const checkExamples = `  stackbuild check mxnet2-cu102.sif --site topaz.hcl
   stackbuild check mxnet2-cu102.sif --site topaz.hcl#topaz.v100 --sbatch | sbatch
+  stackbuild check torch.sif --site onyx.hcl --qsub --nodes 4 | qsub
   stackbuild check mxnet2-cu102.sif --site topaz.hcl --ranks 8 -- python train.py
   stackbuild check ~/envs/train --site topaz.hcl --env current`
 
@@ -60,7 +61,8 @@ func (a *app) checkCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringArrayVar(&request.SiteFiles, "site", nil,
 		"check against every site in this `file`, or against one with FILE#NAME (required, repeatable)")
-	flags.BoolVar(&request.Script, "sbatch", false, "print a Slurm job script instead of the launch line")
+	flags.BoolVar(&request.Sbatch, "sbatch", false, "print a Slurm job script instead of the launch line")
+	flags.BoolVar(&request.Qsub, "qsub", false, "print a PBS job script instead of the launch line")
 	flags.IntVar(&request.Ranks, "ranks", 2, "start `N` ranks in the launch line")
 	flags.IntVar(&request.Nodes, "nodes", 2, "ask for `N` nodes in the job script")
 	flags.BoolVar(&request.Strict, "strict", false, "fail on warnings")
@@ -94,7 +96,7 @@ func validateCheck(request sitecheck.Request, names []string) error {
 // check runs the request, and prints either its report or its job script.
 func (a *app) check(ctx context.Context, request sitecheck.Request) error {
 	// JSON has room for the script of every site, but plain output is a single script.
-	printsScript := request.Script && !a.json
+	printsScript := request.WantsScript() && !a.json
 	request.FirstSiteOnly = printsScript
 
 	stopProgress := a.showAuditProgress()
@@ -118,7 +120,7 @@ func (a *app) check(ctx context.Context, request sitecheck.Request) error {
 	return nil
 }
 
-// printScript writes nothing but the job script to standard output, so that it can be piped to sbatch.
+// printScript writes nothing but the job script to standard output, so that it can go to sbatch or qsub.
 func (a *app) printScript(outcome sitecheck.Outcome) error {
 	site := outcome.Sites[0]
 	if len(outcome.SkippedSites) > 0 {
@@ -135,6 +137,6 @@ func (a *app) printScript(outcome sitecheck.Outcome) error {
 	if site.Advice != "" {
 		a.stderr.Note(site.Advice)
 	}
-	_, err := io.WriteString(a.stdout, site.Sbatch)
+	_, err := io.WriteString(a.stdout, site.Script())
 	return err
 }

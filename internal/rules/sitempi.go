@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,9 +21,10 @@ var SiteMPI = &Rule{
 	Title: "The site's MPI cannot replace or start the image's",
 	Explanation: "Open MPI is one family; MPICH, MVAPICH, Intel MPI and Cray MPICH are another. In bind mode the " +
 		"host's library must be of the image's family, and an Open MPI must not be of an older major release. " +
-		"An older minor release is a warning. The other family's mpirun starts each rank as a separate job, " +
-		"often with no error. If `check` can read the host's library, that library must also define every MPI " +
-		"symbol that the image imports.",
+		"An older minor release is a warning. The other family's mpirun or mpiexec starts each rank as a separate " +
+		"job, often with no error. PALS, the mpiexec of a Cray system under PBS, is made for Cray MPICH, so an " +
+		"image's own MPICH gets a warning there. If `check` can read the host's library, that library must also " +
+		"define every MPI symbol that the image imports.",
 	Fix:              "Leave mpi out, so that the planner chooses the site's family.",
 	Source:           "https://www.mpich.org/abi/",
 	Waivable:         true,
@@ -104,24 +106,39 @@ func openMPICanReplace(host, image string) bool {
 	return before(host, "3") == before(image, "3")
 }
 
-// checkHostLauncher checks that a site's mpirun, if its jobs may use it, can start the image's MPI.
+// checkHostLauncher checks that a site's mpirun or mpiexec, if its jobs may use it, can start the image's MPI.
 func checkHostLauncher(f *Facts, site abi.Site, r *report) {
 	mpi := f.MPI
-	if site.MPI == "" || abi.MPIFamily(site.MPI) == mpi.Family {
+	if site.MPI == "" {
 		return
 	}
 
 	imageMPI := describeMPI(mpi.Name, mpi.Version)
 	hostMPI := describeMPI(site.MPI, site.MPIVersion)
 	switch {
-	case site.Launcher == "mpirun":
+	case abi.MPIFamily(site.MPI) == mpi.Family:
+		checkPALS(f, site, r)
+	case site.NeverUsesSrun():
 		r.add(abi.Error, f.chooseFixOnHost(hostFamilyFix(site), siteMPIFix(site)),
-			"the mpirun of %s on %s would start each rank of %s %s as a world of its own",
-			hostMPI, site.Name, f.owner(), imageMPI)
+			"the %s of %s on %s would start each rank of %s %s as a world of its own",
+			cmp.Or(site.Launcher, abi.Mpiexec), hostMPI, site.Name, f.owner(), imageMPI)
 	case site.Launcher == "" && len(site.PMI) == 0:
 		r.add(abi.Warning, `if jobs start with srun, add launcher = "srun" to the site`,
 			"the mpirun of %s on %s cannot start %s %s", hostMPI, site.Name, f.owner(), imageMPI)
 	}
+}
+
+// checkPALS warns if PALS is to start another MPICH than Cray's, which reaches it through a library of HPE's.
+func checkPALS(f *Facts, site abi.Site, r *report) {
+	// An environment that has no MPI of its own uses the site's.
+	if !site.UsesPALS() || f.OnHost {
+		return
+	}
+	finding := r.add(abi.Warning,
+		`add mpi_mode = "bind" to the site, and set mpi_library to the libmpi.so.12 of the module cray-mpich-abi`,
+		"PALS on %s is made for Cray MPICH, and may start each rank of the image's %s as a world of its own",
+		site.Name, describeMPI(f.MPI.Name, f.MPI.Version))
+	finding.Source = "https://docs.alcf.anl.gov/polaris/containers/containers/"
 }
 
 // PackagedPMI returns the launcher protocols that conda-forge's build of an MPI supports.
@@ -152,7 +169,7 @@ func checkSitePMI(f *Facts, r *report) {
 		return
 	}
 	for _, site := range f.Sites {
-		if site.Launcher == "mpirun" {
+		if site.NeverUsesSrun() {
 			continue
 		}
 		// An srun with no plugin at all can start no MPI, so that is reported even if the site runs its own.
@@ -171,7 +188,7 @@ func checkSitePMI(f *Facts, r *report) {
 // checkPMIPlugins checks that a site's srun has a plugin for one of an MPI's protocols.
 func checkPMIPlugins(site abi.Site, mpi string, protocols []string, r *report) {
 	if len(site.PMI) == 0 {
-		if site.Launcher == "srun" {
+		if site.Launcher == abi.Srun {
 			r.add(abi.Warning, "add pmi to the site, from `srun --mpi=list`",
 				"%s does not say which PMI its srun has, and %s needs %s",
 				site.Name, mpi, strings.Join(protocols, " or "))

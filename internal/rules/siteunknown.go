@@ -15,6 +15,8 @@ func (f Facts) UnknownAbout(site abi.Site, all []abi.Site) []abi.Finding {
 	// A site with partitions may leave the hardware to them.
 	hasHardware := !slices.ContainsFunc(all, site.HasPartition)
 	mayUseGPUs := f.CUDA != nil && hasHardware && !site.NoGPUs
+	// Under PBS the launcher of the site's MPI starts the ranks, and must be of the image's family.
+	startsImagesMPI := f.MPI != nil && !f.OnHost && site.UsesPBS() && !site.RunsOwnMPI()
 	settings := []struct {
 		name                 string
 		isMissing, stopsAJob bool
@@ -24,7 +26,8 @@ func (f Facts) UnknownAbout(site abi.Site, all []abi.Site) []abi.Finding {
 		{"driver", mayUseGPUs && site.Driver == "", true},
 		{"gpus", mayUseGPUs && len(site.GPUs) == 0, true},
 		{"fabric", (f.MPI != nil || f.NCCL != nil) && site.Fabric == "" && hasHardware, false},
-		{"launcher", f.MPI != nil && site.Launcher == "" && len(site.PMI) == 0, true},
+		{"launcher", f.MPI != nil && site.Launcher == "" && len(site.PMI) == 0 && !site.UsesPBS(), true},
+		{"mpi", startsImagesMPI && site.MPI == "", true},
 	}
 
 	var missing []string

@@ -145,9 +145,9 @@ func renderImageKinds(out io.Writer, runtime string) {
 
 func renderJob(out io.Writer, title string, job Job) {
 	fmt.Fprintf(out, "\n=== %s\n", title)
-	fmt.Fprintf(out, "--- launch line\n%s\n", Line(job.LaunchCommand(2, job.TestCommand())))
+	fmt.Fprintf(out, "--- launch line\n%s\n", Line(job.LaunchCommand(2, nil)))
 	fmt.Fprintf(out, "--- command of a module\n%s\n", Line(append(job.ContainerCommand(), "python")))
-	fmt.Fprintf(out, "--- launcher of a module\n%s\n", Line(append(job.Launcher(), "python")))
+	fmt.Fprintf(out, "--- launcher of a module\n%s\n", job.ModuleLine())
 	fmt.Fprintf(out, "--- job script\n%s", job.Script(2, nil))
 	fmt.Fprintf(out, "--- job script with a command, on one node\n%s", job.Script(1, []string{"train"}))
 }

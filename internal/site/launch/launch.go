@@ -1,12 +1,16 @@
 // Package launch writes the command lines and job scripts that start an image's ranks on a site. It runs nothing.
 //
-// A [Job] combines three choices: the launcher (launch.go), Slurm's options (slurm.go), and the container's
-// binds and variables (container.go). Package runtimes supplies the syntax of the site's container runtime.
+// A [Job] combines these choices:
+//
+//   - how the ranks find each other (rendezvous.go);
+//   - the scheduler, Slurm or PBS (scheduler.go);
+//   - the launcher, which is srun (slurm.go) or that of an MPI (mpiexec.go);
+//   - the container's binds and variables (container.go), in the syntax that package runtimes supplies.
 package launch
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stackbuild/internal/abi"
@@ -29,6 +33,10 @@ type Job struct {
 	Manifest abi.Manifest
 	// HostMPI is nil unless binds put the host's MPI in place of the image's.
 	HostMPI *hostmpi.Replacement
+	// NCCL is nil unless NCCL is to use a network plugin.
+	NCCL *NCCLPlugin
+	// LibraryPath is the LD_LIBRARY_PATH of the image, or the one that the environment was audited with.
+	LibraryPath string
 }
 
 // Line quotes a command's arguments for a shell, and joins them.
@@ -40,75 +48,104 @@ func Line(args []string) string {
 	return strings.Join(quoted, " ")
 }
 
-// LaunchCommand returns the command line that runs a command on some ranks, from a login node.
+// An invocation is a command whose first part may depend on the job that it runs in.
+type invocation struct {
+	// prefix is shell text, which may expand variables. It can be empty.
+	prefix string
+	args   []string
+}
+
+// String returns the invocation as a line of a shell script.
+func (i invocation) String() string {
+	return strings.TrimSpace(i.prefix + " " + Line(i.args))
+}
+
+// LaunchCommand returns the command line that runs a command on some ranks, or the image's test if that is nil.
 // If the command prints a result for `pin --require-result`, the [Finished] line follows a successful run.
 func (j Job) LaunchCommand(ranks int, command []string) []string {
-	args := slices.Concat(j.launchPrefix(ranks), command)
-	if !printsResult(command) {
-		return args
-	}
-	return append([]string{"sh", "-c", `"$@" && echo "` + Finished + `"`, "sh"}, args...)
-}
+	step := j.stepFor(command)
+	line := j.scheduler().launch(j.ranksThatStart(ranks, step), step)
 
-// launchPrefix returns the launcher and the container, to which the caller appends a command.
-func (j Job) launchPrefix(ranks int) []string {
-	count := strconv.Itoa(ranks)
+	script := strings.TrimSpace(line.prefix + ` "$@"`)
 	switch {
-	case j.hasMPI() && j.usesSrun():
-		srun := []string{"srun", "--mpi=" + j.pmiPlugin(), "--ntasks=" + count}
-		return slices.Concat(srun, j.srunOptions(ranks), j.containerUnderSrun())
-	case j.hasMPI():
-		return slices.Concat(j.mpirun(), []string{"-np", count}, j.ContainerCommand())
-	case j.usesSrun():
-		return slices.Concat(srunOneTask, j.srunOptions(ranks), j.containerUnderSrun(), j.localLauncher(count))
-	default:
-		return slices.Concat(j.ContainerCommand(), j.localLauncher(count))
+	case printsResult(step.command):
+		script += ` && echo "` + Finished + `"`
+	case line.prefix == "":
+		return line.args
 	}
+	return append([]string{"sh", "-c", script, "sh"}, line.args...)
 }
 
-// mpirun returns the command that runs mpirun. An environment that has an MPI has that MPI's launcher too.
-func (j Job) mpirun() []string {
-	if j.Prefix != "" {
-		return append(j.ContainerCommand(), "mpirun")
+// LaunchAdvice says where to run the line of LaunchCommand, and how it differs from what was asked for.
+func (j Job) LaunchAdvice(ranks int, command []string) []string {
+	step := j.stepFor(command)
+	started := j.ranksThatStart(ranks, step)
+
+	var advice []string
+	if where := j.scheduler().whereToLaunch(started, step); where != "" {
+		advice = append(advice, where)
 	}
-	return []string{"mpirun"}
+	switch {
+	case started < ranks && step.rendezvous == alone:
+		advice = append(advice, "the line starts one rank, because "+step.rendezvous.limit())
+	case started < ranks:
+		advice = append(advice, fmt.Sprintf(
+			"the line starts %d of the %d ranks, one for each GPU of a node, because %s",
+			started, ranks, step.rendezvous.limit()))
+	case ranks > 1 && !step.rendezvous.spansNodes():
+		advice = append(advice, "all the ranks run on one node, because "+step.rendezvous.limit())
+	}
+	return advice
 }
 
-// srunOneTask starts a single container, inside which a local launcher starts the ranks.
-var srunOneTask = []string{"srun", "--mpi=none", "--nodes=1", "--ntasks=1"}
+// ranksThatStart reduces a number of ranks to what can form one world.
+func (j Job) ranksThatStart(ranks int, step step) int {
+	if step.rendezvous == alone {
+		return 1
+	}
+	if gpus := j.gpuRanksPerNode(); gpus > 0 && !step.rendezvous.spansNodes() {
+		return min(ranks, gpus)
+	}
+	return ranks
+}
+
+// gpuRanksPerNode returns how many ranks of a node can each have a GPU, as NCCL requires.
+// It returns 0 if the job uses no GPUs, or the site does not say how many it gets.
+func (j Job) gpuRanksPerNode() int {
+	if !j.UsesGPUs() {
+		return 0
+	}
+	return j.scheduler().gpuRanksPerNode()
+}
+
+// spread returns the number of nodes for some ranks that each need a GPU, and the most ranks on any of them.
+func (j Job) spread(ranks int, step step) layout {
+	if !step.rendezvous.spansNodes() {
+		return layout{nodes: 1, perNode: ranks}
+	}
+	perNode := min(ranks, max(j.gpuRanksPerNode(), 1))
+	return layout{nodes: (ranks + perNode - 1) / perNode, perNode: perNode}
+}
+
+// ModuleLine returns how a user starts the ranks of a module's python, which enters the image by itself.
+// N stands for the number of ranks, and PER_NODE for the number on each node.
+func (j Job) ModuleLine() string {
+	step := j.stepFor([]string{"python"})
+	if !step.rendezvous.spansNodes() {
+		return Line(step.inContainer("N", nil))
+	}
+
+	line := j.scheduler().moduleLauncher(step)
+	if step.setsRankVariables {
+		line += " " + RankProgram
+	}
+	return line + " python"
+}
 
 // Launcher returns what starts the ranks of a command that enters the image by itself, as a module's commands do.
 func (j Job) Launcher() []string {
-	switch {
-	case !j.hasMPI():
-		return j.localLauncher("N")
-	case j.usesSrun():
-		return []string{"srun", "--mpi=" + j.pmiPlugin()}
-	default:
-		return []string{"mpirun"}
-	}
-}
-
-// localLauncher returns what starts the ranks of an image that has no MPI. It runs inside the container,
-// so all the ranks are on one node. It is nil if the image has no such launcher.
-func (j Job) localLauncher(count string) []string {
-	switch {
-	case j.hasHorovod():
-		return []string{"horovodrun", "--gloo", "-np", count}
-	case j.hasTorchrun():
-		return []string{"torchrun", "--standalone", "--nproc_per_node=" + count, "--no_python"}
-	default:
-		return nil
-	}
-}
-
-// usesSrun chooses between srun and mpirun. A site that names no launcher gets mpirun
-// only if it has an MPI and lists none of srun's plugins.
-func (j Job) usesSrun() bool {
-	if j.Site.Launcher != "" {
-		return j.Site.Launcher == "srun"
-	}
-	return len(j.Site.PMI) > 0 || j.Site.MPI == ""
+	words := strings.Fields(j.ModuleLine())
+	return words[:len(words)-1]
 }
 
 func (j Job) hasMPI() bool {
@@ -121,8 +158,8 @@ func (j Job) hasHorovod() bool {
 	})
 }
 
-func (j Job) hasTorchrun() bool {
-	return frameworks.HasTorchrun(j.Manifest.Framework.Name, j.Manifest.Framework.Version)
+func (j Job) hasPyTorch() bool {
+	return j.Manifest.Framework.Name == frameworks.PyTorch
 }
 
 // UsesGPUs reports whether the image can use GPUs and the site has some.

@@ -23,7 +23,8 @@ func torchOn(site abi.Site) Job {
 			Framework:  abi.Framework{Name: frameworks.PyTorch, Version: "2.7.1"},
 			Extensions: []abi.Extension{{Name: "horovod"}},
 			CUDA:       &abi.CUDA{},
-			Tests:      []abi.Test{{}},
+			NCCL:       &abi.NCCL{},
+			Tests:      []abi.Test{{Name: abi.DistributedTrainingTest}},
 			MPI:        &abi.MPI{Family: abi.MPICH, PMI: []string{"pmi2"}, Fabrics: []string{abi.EFA}},
 		},
 	}
@@ -51,7 +52,7 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 		},
 		{
 			site: abi.Site{GPUsPerNode: 2, Sbatch: []string{"--array=1-3", "-n 8"}},
-			want: "--ntasks=4 --ntasks-per-node=2 --gpus-per-node=2 env",
+			want: "--ntasks=4 --nodes=2 --ntasks-per-node=2 --gpus-per-node=2 ",
 		},
 		{
 			site: abi.Site{Partition: "h100", Sbatch: []string{"-p other"}},
@@ -101,8 +102,6 @@ func TestAScriptQuotesSpecialCharacters(t *testing.T) {
 	const oddPath = `/it's "$(a)" b`
 	// This stands in for Slurm. Its srun prints one argument on each line.
 	const fakeSlurm = `srun() { printf '%s\n' "$@"; }
-scontrol() { printf 'n1\nn2\n'; }
-SLURM_JOB_NODELIST='n[1-2]' SLURM_JOB_NUM_NODES=2 SLURM_JOB_ID=10007
 `
 	job := torchOn(abi.Site{
 		GPUs:        []int{90},
@@ -120,10 +119,7 @@ SLURM_JOB_NODELIST='n[1-2]' SLURM_JOB_NUM_NODES=2 SLURM_JOB_ID=10007
 	}
 
 	args := strings.Split(string(output), "\n")
-	for _, want := range []string{
-		oddPath, "LD_LIBRARY_PATH=/host", "gpu", "ib",
-		"--nnodes=2", "--nproc_per_node=4", "--rdzv_endpoint=n1:20007", "distributed",
-	} {
+	for _, want := range []string{oddPath, "LD_LIBRARY_PATH=/host", "gpu", "ib", "distributed"} {
 		if !slices.Contains(args, want) {
 			t.Errorf("srun was not given %s:\n%s", want, script)
 		}
@@ -156,13 +152,10 @@ func TestOnlyAJobThatSucceedsPrintsItsFinalLine(t *testing.T) {
 	for _, test := range tests {
 		dir := t.TempDir()
 		writeScript(t, filepath.Join(dir, "srun"), "echo result\n"+test.srun)
-		writeScript(t, filepath.Join(dir, "scontrol"), "echo n1")
 
 		command := exec.Command("bash", "-c", test.script)
 		command.Dir = dir
-		command.Env = []string{
-			"PATH=" + dir + ":/usr/bin:/bin", "SLURM_JOB_NODELIST=n1", "SLURM_JOB_NUM_NODES=1", "SLURM_JOB_ID=7",
-		}
+		command.Env = []string{"PATH=" + dir + ":/usr/bin:/bin"}
 		output, err := command.Output()
 
 		started := strings.HasPrefix(string(output), "result\n")
@@ -184,13 +177,13 @@ func writeScript(t *testing.T, path, body string) {
 func TestAScriptAsksOnlyForTheNodesThatItUses(t *testing.T) {
 	gloo := torchOn(abi.Site{})
 	gloo.Manifest.MPI = nil
-	torchrun := gloo
-	torchrun.Manifest.Extensions = nil
+	plain := gloo
+	plain.Manifest.Extensions = nil
 	command := []string{"train"}
 	tests := []struct{ name, script, nodes string }{
 		{"MPI", torchOn(abi.Site{}).Script(3, command), "3"},
-		{"torchrun", torchrun.Script(3, command), "3"},
-		{"Gloo's tests, which include torchrun", gloo.Script(3, nil), "3"},
+		{"PyTorch alone", plain.Script(3, command), "3"},
+		{"Gloo's tests, which include torch.distributed", gloo.Script(3, nil), "3"},
 		{"Gloo", gloo.Script(3, command), "1"},
 		{"no launcher", Job{Prefix: "/env"}.Script(3, command), "1"},
 	}

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,132 +8,233 @@ import (
 	"stackbuild/internal/abi"
 )
 
-// notForSrun matches the options of a site that a launch line leaves out: those that only sbatch has,
-// those that would take the output away from the terminal, and those that set the number of ranks.
-var notForSrun = regexp.MustCompile(
-	`^(--(array|error|no-requeue|nodes|ntasks(-per-node)?|output|parsable|requeue|wait|wrap)([ =]|$)|-[aeNnoW])`)
-
-var partitionOption = regexp.MustCompile(`^(?:--partition[= ]|-p ?)(.+)$`)
-
-// siteOptions returns the site's Slurm options, and its partition unless those options name one.
-func (j Job) siteOptions() []string {
-	if j.Site.Partition == "" || j.siteHasOption("--partition", "-p") {
-		return j.Site.Sbatch
-	}
-	return append([]string{"--partition=" + j.Site.Partition}, j.Site.Sbatch...)
+// slurm is the scheduler of every site that does not use PBS.
+type slurm struct {
+	job Job
 }
 
-// siteHasOption reports whether one of the site's Slurm options starts with one of the prefixes.
-func (j Job) siteHasOption(prefixes ...string) bool {
-	for _, option := range j.Site.Sbatch {
-		for _, prefix := range prefixes {
-			if strings.HasPrefix(option, prefix) {
-				return true
-			}
-		}
+// Slurm's options, by what a launch line or a job script must do with them.
+// Source: https://slurm.schedmd.com/sbatch.html and https://slurm.schedmd.com/srun.html
+var (
+	// onlySbatchHas are options that srun rejects, or takes to mean something else.
+	onlySbatchHas = []string{
+		"--array", "-a", "--batch", "--export-file", "--get-user-env", "--gid", "--ignore-pbs",
+		"--kill-on-invalid-dep", "--no-requeue", "--nodefile", "-F", "--parsable", "--requeue", "--uid",
+		"--wait", "-W", "--wait-all-nodes", "--wrap",
 	}
-	return false
+	// onlySrunHas are options that sbatch rejects.
+	onlySrunHas = []string{
+		"--accel-bind", "--cpu-bind", "--cpu_bind", "--exact", "--kill-on-bad-exit", "-K", "--label", "-l",
+		"--mpi", "--overlap", "--task-epilog", "--task-prolog", "--unbuffered", "-u",
+	}
+	// notInherited are options that a script's srun must be given again.
+	notInherited = []string{"--cpus-per-task", "-c", "--network"}
+	// redirectOutput would take a launch line's output away from the terminal.
+	redirectOutput = []string{"--output", "-o", "--error", "-e"}
+	// setSize would contradict a launch line's number of ranks.
+	setSize = []string{"--nodes", "-N", "--ntasks", "-n", "--ntasks-per-node", "--tasks-per-node"}
+)
+
+func (s slurm) names() schedulerNames {
+	return schedulerNames{product: "Slurm", submit: "sbatch", partitionVariable: "SLURM_JOB_PARTITION"}
 }
 
-// mustRequestGPUs reports whether the job needs GPUs that the site's own options do not ask for.
-func (j Job) mustRequestGPUs() bool {
-	return j.UsesGPUs() && !j.siteHasOption("--gres", "--gpus", "-G")
+func (s slurm) isKnown() bool {
+	site := s.job.Site
+	return s.job.usesSrun() || site.Scheduler == abi.Slurm || len(site.Sbatch) > 0 || len(site.PMI) > 0
 }
 
-// srunOptions returns the options with which a launch line asks Slurm for resources.
-func (j Job) srunOptions(ranks int) []string {
-	var options []string
-	for _, option := range j.siteOptions() {
-		if !notForSrun.MatchString(option) {
-			options = append(options, splitOption(option)...)
-		}
-	}
-
-	if !j.mustRequestGPUs() {
+// siteOptions returns the site's options, and its partition unless those options name one.
+func (s slurm) siteOptions() []option {
+	site := s.job.Site
+	options := parseOptions(site.Sbatch)
+	if site.Partition == "" || hasOption(options, "--partition", "-p") {
 		return options
 	}
-	if !j.hasMPI() {
-		// All the ranks are on one node.
-		return append(options, "--gpus-per-node="+strconv.Itoa(ranks))
-	}
-	perNode := strconv.Itoa(min(ranks, max(j.Site.GPUsPerNode, 1)))
-	return append(options, "--ntasks-per-node="+perNode, "--gpus-per-node="+perNode)
+	return append(parseOptions([]string{"--partition=" + site.Partition}), options...)
 }
 
-// Partitions returns Slurm's names for the site, or nil if it is not a partition.
-func (j Job) Partitions() []string {
-	var names []string
-	for _, option := range j.siteOptions() {
-		match := partitionOption.FindStringSubmatch(strings.Join(splitOption(option), " "))
-		if match != nil {
-			// As in Slurm, the last option wins.
-			names = strings.Split(match[1], ",")
-		}
+func (s slurm) partitions() []string {
+	partition, found := lastOption(s.siteOptions(), "--partition", "-p")
+	if !found {
+		return nil
 	}
-	return names
+	return strings.Split(partition.value, ",")
 }
 
-// pmiPlugin returns the value for srun's --mpi: the best plugin that both the MPI in use and the site have.
-// If they have none in common, it returns the MPI's best.
-func (j Job) pmiPlugin() string {
-	supported := j.supportedPMI()
-	for _, plugin := range slices.Backward(supported) {
-		if slices.Contains(j.Site.PMI, plugin) {
-			return plugin
-		}
-	}
-	if len(supported) == 0 {
-		return "pmix"
-	}
-	return supported[len(supported)-1]
+// usesMpirun reports whether a step is started by an MPI's launcher. Ranks that need no MPI always get srun.
+func (s slurm) usesMpirun(step step) bool {
+	return step.rendezvous == overMPI && !s.job.usesSrun()
 }
 
-// supportedPMI returns the plugins that the MPI in use works with, from worst to best.
-func (j Job) supportedPMI() []string {
-	if !j.Site.RunsOwnMPI() {
-		return j.Manifest.MPI.PMI
-	}
-	if j.HostMPI != nil && len(j.HostMPI.PMI) > 0 {
-		return j.HostMPI.PMI
-	}
-
-	// The host's library does not show its plugins, so assume the usual ones for its kind.
-	family := j.Manifest.MPI.Family
-	if j.Site.MPI != "" {
-		family = abi.MPIFamily(j.Site.MPI)
-	}
+func (s slurm) launch(ranks int, step step) invocation {
+	count := strconv.Itoa(ranks)
+	inContainer := step.inContainer(count, s.rankCommand(step))
 	switch {
-	case family == abi.OpenMPI:
-		return []string{"pmi2", "pmix"}
-	case j.Site.MPI == "craympich":
-		return []string{"pmi2", "cray_shasta"}
+	case s.usesMpirun(step) && step.setsRankVariables:
+		return s.mpirun(count, step)
+	case s.usesMpirun(step):
+		mpirun := s.job.mpiLauncherProgram(abi.Mpirun)
+		return invocation{args: slices.Concat(mpirun, []string{"-np", count}, s.job.ContainerCommand(), inContainer)}
+	case !s.isKnown():
+		return invocation{args: slices.Concat(s.job.ContainerCommand(), inContainer)}
 	default:
-		return []string{"pmix", "pmi2"}
+		srun := slices.Concat(s.srun(step), s.sizeOptions(ranks, step), s.requestOptions(ranks, step))
+		return invocation{args: slices.Concat(srun, s.job.containerUnderSrun(), inContainer)}
 	}
 }
 
-// splitOption turns an option of a site into arguments: two for "-A ml", and one for "--comment=my job".
-// It removes the quotes around a value.
-func splitOption(option string) []string {
-	separator := strings.IndexAny(option, " =")
-	if separator < 0 {
-		return []string{option}
-	}
-
-	name := option[:separator]
-	value := unquote(strings.TrimSpace(option[separator+1:]))
-	if option[separator] == '=' {
-		return []string{name + "=" + value}
-	}
-	return []string{name, value}
+func (s slurm) whereToLaunch(int, step) string {
+	return ""
 }
 
-// unquote removes one pair of single or double quotes from around a value.
-func unquote(value string) string {
-	for _, mark := range []string{`"`, `'`} {
-		if len(value) >= 2 && strings.HasPrefix(value, mark) && strings.HasSuffix(value, mark) {
-			return value[1 : len(value)-1]
+// srun returns srun, with the options that let a step's ranks meet.
+func (s slurm) srun(step step) []string {
+	args := []string{"srun", "--mpi=none"}
+	if step.rendezvous == overMPI {
+		args = []string{"srun", "--mpi=" + s.job.pmiPlugin()}
+	}
+	if step.setsRankVariables {
+		// Otherwise the other ranks would wait for one that has failed.
+		args = append(args, "--kill-on-bad-exit")
+	}
+	return args
+}
+
+// mpirun starts some ranks, whose number is shell text, under an MPI's launcher.
+func (s slurm) mpirun(ranks string, step step) invocation {
+	return invocation{
+		prefix: s.mpirunPrefix(ranks, step),
+		args:   slices.Concat(s.job.ContainerCommand(), step.inContainer(ranks, s.rankCommand(step))),
+	}
+}
+
+func (s slurm) mpirunPrefix(ranks string, step step) string {
+	prefix := Line(s.job.mpiLauncherProgram(abi.Mpirun)) + " -np " + ranks
+	if step.setsRankVariables {
+		prefix += " " + worldVariables(ranks, "$(uname -n)")
+	}
+	return prefix
+}
+
+// sizeOptions returns the options that give a launch line its tasks.
+func (s slurm) sizeOptions(ranks int, step step) []string {
+	if !step.rendezvous.spansNodes() {
+		return s.oneTask(ranks)
+	}
+
+	options := []string{"--ntasks=" + strconv.Itoa(ranks)}
+	if s.job.UsesGPUs() {
+		// Slurm would otherwise fill each node's CPUs with tasks, however few GPUs it has.
+		size := s.job.spread(ranks, step)
+		options = append(options,
+			"--nodes="+strconv.Itoa(size.nodes), "--ntasks-per-node="+strconv.Itoa(size.perNode))
+	}
+	return options
+}
+
+// oneTask returns the options for a single container, inside which some ranks run.
+func (s slurm) oneTask(ranks int) []string {
+	options := []string{"--nodes=1", "--ntasks=1"}
+	if ranks > 1 && !hasOption(s.siteOptions(), "--cpus-per-task", "-c", "--cpus-per-gpu") {
+		options = append(options, "--cpus-per-task="+strconv.Itoa(ranks))
+	}
+	return options
+}
+
+// requestOptions returns the site's options and the request for GPUs, for a launch line.
+func (s slurm) requestOptions(ranks int, step step) []string {
+	options := s.withGPURequest(s.job.spread(ranks, step).perNode, step)
+	_, options = selectOptions(options, slices.Concat(onlySbatchHas, redirectOutput, setSize)...)
+	// With no variables at all, a task would not even find the container runtime.
+	return argsOf(slices.DeleteFunc(options, exportsNothing))
+}
+
+func exportsNothing(candidate option) bool {
+	return candidate.is("--export") && slices.Contains([]string{"NONE", "NIL"}, strings.ToUpper(candidate.value))
+}
+
+func (s slurm) directives(size layout, steps []step, isTest bool) []string {
+	own := []string{
+		"--job-name=stackbuild-check",
+		"--nodes=" + strconv.Itoa(size.nodes),
+		"--ntasks-per-node=" + strconv.Itoa(size.perNode),
+	}
+	if isTest {
+		own = append(own, "--time=15")
+	}
+	// The site's options come last, so that they win over those above.
+	_, options := selectOptions(append(parseOptions(own), s.withGPURequest(size.perNode, steps...)...), onlySrunHas...)
+
+	var lines []string
+	for _, each := range options {
+		lines = append(lines, sbatchDirective(each))
+	}
+	return lines
+}
+
+// sbatchDirective returns the #SBATCH line for an option. Its quoting is sbatch's, which differs from a shell's.
+func sbatchDirective(option option) string {
+	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	line := "#SBATCH"
+	for _, arg := range option.args {
+		if strings.ContainsAny(arg, ` "'#\`) {
+			arg = `"` + escaper.Replace(arg) + `"`
 		}
+		line += " " + arg
 	}
-	return value
+	return line
 }
+
+func (s slurm) setup() []string {
+	return nil
+}
+
+func (s slurm) run(size layout, step step) invocation {
+	if s.usesMpirun(step) {
+		return s.mpirun(`"$((SLURM_JOB_NUM_NODES * SLURM_NTASKS_PER_NODE))"`, step)
+	}
+
+	srun := s.srun(step)
+	if !step.rendezvous.spansNodes() {
+		srun = append(srun, s.oneTask(size.perNode)...)
+	}
+	if hasOption(s.siteOptions(), "--export") {
+		// The option is meant for the job. Its steps would inherit it, and lose the variables of the script.
+		srun = append(srun, "--export=ALL")
+	}
+	inContainer := step.inContainer(strconv.Itoa(size.perNode), s.rankCommand(step))
+	return invocation{args: slices.Concat(srun, s.stepOptions(), s.job.containerUnderSrun(), inContainer)}
+}
+
+// stepOptions returns those of the site's options that an srun inside a job needs.
+func (s slurm) stepOptions() []string {
+	options, _ := selectOptions(s.siteOptions(), slices.Concat(onlySrunHas, notInherited)...)
+	return argsOf(options)
+}
+
+func (s slurm) moduleLauncher(step step) string {
+	switch {
+	case !s.usesMpirun(step):
+		return Line(append(s.srun(step), s.stepOptions()...))
+	case step.setsRankVariables:
+		return s.mpirunPrefix("N", step)
+	default:
+		return Line(s.job.mpiLauncherProgram(abi.Mpirun))
+	}
+}
+
+func (s slurm) rankCommand(step step) []string {
+	if s.usesMpirun(step) {
+		return s.job.mpiRankCommand()
+	}
+	return shellBefore(srunRankScript)
+}
+
+// srunRankScript sets a rank's variables from srun's, and fails if those have not reached the container.
+// There is no scontrol in a container, so it takes the first host from a list such as "gpu[07-09,12],cpu1" itself.
+// Consecutive jobs and steps get different ports.
+var srunRankScript = `n=${SLURM_STEP_NODELIST:?}; n=${n%%,*}; h=${n%%\[*}; n=${n#"$h"}; n=${n#?}; ` +
+	`export RANK="${SLURM_PROCID:?}" LOCAL_RANK="$SLURM_LOCALID" WORLD_SIZE="$SLURM_STEP_NUM_TASKS" ` +
+	`LOCAL_WORLD_SIZE="$(IFS=,; set -- $SLURM_GTIDS; echo $#)" MASTER_ADDR="${MASTER_ADDR:-$h${n%%[!0-9]*}}" ` +
+	`MASTER_PORT="` + masterPort("SLURM_JOB_ID + 1009 * SLURM_STEP_ID") + `"`

@@ -5,6 +5,7 @@
 package sitecheck
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path"
@@ -39,9 +40,23 @@ type Request struct {
 	Command []string
 	// Ranks is the number of ranks that the launch line starts.
 	Ranks int
-	// Script asks for a job script for each site, and Nodes is the number of nodes that it runs on.
-	Script bool
-	Nodes  int
+	// Sbatch and Qsub ask for a job script for each site that runs Slurm, or PBS.
+	Sbatch, Qsub bool
+	// Nodes is the number of nodes that a job script runs on.
+	Nodes int
+}
+
+// WantsScript reports whether the request asks for any job script.
+func (r Request) WantsScript() bool {
+	return r.Sbatch || r.Qsub
+}
+
+// wantsScriptFor reports whether the request asks for the script of a site's scheduler.
+func (r Request) wantsScriptFor(site abi.Site) bool {
+	if site.UsesPBS() {
+		return r.Qsub
+	}
+	return r.Sbatch
 }
 
 // An Outcome says whether a target runs on each site, and how to start it there.
@@ -69,8 +84,22 @@ type SiteOutcome struct {
 	Command []string `json:"command,omitempty"`
 	// Advice says what to do before the line is used.
 	Advice string `json:"advice,omitempty"`
-	// Sbatch is the job script, if the request asked for one.
+	// Sbatch or Qsub is the job script, if the request asked for one for the site's scheduler.
 	Sbatch string `json:"sbatch,omitempty"`
+	Qsub   string `json:"qsub,omitempty"`
+}
+
+// Script returns the job script, whichever scheduler it is for.
+func (o SiteOutcome) Script() string {
+	return cmp.Or(o.Sbatch, o.Qsub)
+}
+
+func (o *SiteOutcome) setScript(site abi.Site, script string) {
+	if site.UsesPBS() {
+		o.Qsub = script
+	} else {
+		o.Sbatch = script
+	}
 }
 
 // Check audits a target, checks it against each site, and writes the commands that start it there.
@@ -86,13 +115,16 @@ func Check(ctx context.Context, request Request) (Outcome, error) {
 		}
 		sites = sites[:1]
 	}
+	if request.WantsScript() && !slices.ContainsFunc(sites, request.wantsScriptFor) {
+		return Outcome{}, wrongScheduler(sites[0])
+	}
 
 	result, err := Audit(ctx, request.Target, sites, request.Options)
 	if err != nil {
 		return Outcome{}, err
 	}
 
-	if result.Kind == targets.Wheel && (request.Script || request.Command != nil) {
+	if result.Kind == targets.Wheel && (request.WantsScript() || request.Command != nil) {
 		return Outcome{}, errkind.Usage(
 			"%s is a wheel, which cannot be launched; check the image or environment that it is installed in",
 			request.Target)
@@ -108,9 +140,23 @@ func Check(ctx context.Context, request Request) (Outcome, error) {
 		SkippedSites: skipped,
 	}
 	for _, site := range sites {
-		outcome.Sites = append(outcome.Sites, outcomeOn(site, result, request))
+		siteOutcome, err := outcomeOn(site, result, request)
+		if err != nil {
+			return Outcome{}, err
+		}
+		outcome.Sites = append(outcome.Sites, siteOutcome)
 	}
 	return outcome, nil
+}
+
+// wrongScheduler is the error for asking for the job script of a scheduler that a site does not run.
+func wrongScheduler(site abi.Site) error {
+	if site.UsesPBS() || site.Scheduler != "" || site.Launcher == abi.Srun || len(site.Sbatch) > 0 {
+		return errkind.Usage("%s runs %s; ask for its job script with %s",
+			site.Name, launch.SchedulerName(site), launch.ScriptFlag(site))
+	}
+	return errkind.Usage(`%s names no scheduler, so it is taken to run Slurm; add scheduler = "pbs" to the site, `+
+		"or ask for its job script with --sbatch", site.Name)
 }
 
 // findingsToShow sorts findings by severity. It leaves out the notes about optional plugins that do not load,
@@ -124,10 +170,10 @@ func findingsToShow(findings []abi.Finding) []abi.Finding {
 }
 
 // outcomeOn returns the verdict on one site, and unless that is a refusal, the commands that start a job there.
-func outcomeOn(site abi.Site, result Result, request Request) SiteOutcome {
+func outcomeOn(site abi.Site, result Result, request Request) (SiteOutcome, error) {
 	outcome := SiteOutcome{Name: site.Name, Verdict: abi.VerdictOf(result.FindingsOn(site.Name))}
 	if outcome.Verdict == abi.Refused || result.Kind == targets.Wheel {
-		return outcome
+		return outcome, nil
 	}
 
 	job := launch.Job{Site: site, Manifest: result.Manifest, HostMPI: result.HostMPI[site.Name]}
@@ -147,21 +193,24 @@ func outcomeOn(site abi.Site, result Result, request Request) SiteOutcome {
 			advice = append(advice, "give the container the variables of --env, which the line does not set")
 		}
 	}
-	if site.MPIMode == abi.Wi4MPI {
-		advice = append(advice, "add the binds and variables of your Wi4MPI, which the line does not set up")
+	if job.HostMPI != nil && job.HostMPI.Err != nil {
+		// No command would work. A finding says why, but a missing script must also fail the check.
+		if request.wantsScriptFor(site) {
+			return SiteOutcome{}, job.HostMPI.Err
+		}
+		return outcome, nil
+	}
+
+	outcome.Command = job.LaunchCommand(request.Ranks, request.Command)
+	outcome.Launch = launch.Line(outcome.Command)
+	if request.wantsScriptFor(site) {
+		outcome.setScript(site, job.Script(request.Nodes, request.Command))
+		advice = append(advice, job.ScriptAdvice(request.Nodes, request.Command)...)
+	} else {
+		advice = append(advice, job.LaunchAdvice(request.Ranks, request.Command)...)
 	}
 	outcome.Advice = strings.Join(advice, "; also ")
-
-	command := request.Command
-	if command == nil {
-		command = job.TestCommand()
-	}
-	outcome.Command = job.LaunchCommand(request.Ranks, command)
-	outcome.Launch = launch.Line(outcome.Command)
-	if request.Script {
-		outcome.Sbatch = job.Script(request.Nodes, request.Command)
-	}
-	return outcome
+	return outcome, nil
 }
 
 // auditedVariables returns those of a job's variables that the verdict rests on, as NAME=VALUE.

@@ -67,7 +67,7 @@ func TestAWarningFailsOnlyAStrictCheck(t *testing.T) {
 }
 
 func TestSkippedSitesDoNotCount(t *testing.T) {
-	outcome := check(t, Request{FirstSiteOnly: true, Script: true}, "good", "other")
+	outcome := check(t, Request{FirstSiteOnly: true, Sbatch: true}, "good", "other")
 	if outcome.Failed || len(outcome.Sites) != 1 || !slices.Equal(outcome.SkippedSites, []string{"other"}) {
 		t.Fatalf("got %+v", outcome)
 	}

@@ -103,8 +103,9 @@ func TestAnEnvironmentsOwnMPIChoosesThePluginOfSrun(t *testing.T) {
 	}
 	result.Manifest.MPI.PMI = []string{"pmix"}
 	site := abi.Site{Launcher: "srun", PMI: []string{"pmix", "pmi2"}, MPI: abi.MPICH, MPIMode: abi.Bind}
-	if line := outcomeOn(site, result, Request{Ranks: 2}).Launch; !strings.HasPrefix(line, "srun --mpi=pmix ") {
-		t.Errorf("got %s", line)
+	outcome, err := outcomeOn(site, result, Request{Ranks: 2})
+	if err != nil || !strings.HasPrefix(outcome.Launch, "srun --mpi=pmix ") {
+		t.Errorf("got %s, %v", outcome.Launch, err)
 	}
 }
 
