@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"slices"
 	"strings"
 
 	"stackbuild/internal/abi"
@@ -37,11 +38,12 @@ func apptainerImageName(program string, reference oci.Reference) (name, advice s
 	switch reference.Form {
 	case oci.SIF, oci.Squashfs:
 		return absolute(reference).Location, ""
-	case oci.Containerd, oci.AnyArchive:
-		return imagePlaceholder, program + " runs a SIF file: build with --to sif:FILE, and check that"
+	case oci.Registry:
+		return reference.String(), "each rank would convert the image as it starts, which Apptainer before 1.4 " +
+			"cannot do with zstd layers: build with --to sif:FILE, or use `stackbuild pin --install`"
 	default:
-		return absolute(reference).String(), "each rank would convert the image as it starts: " +
-			"build with --to sif:FILE, or use `stackbuild pin --install`"
+		// Releases of Apptainer disagree on how to name an image in a layout or an archive.
+		return imagePlaceholder, program + " runs a SIF file: build with --to sif:FILE, and check that"
 	}
 }
 
@@ -53,22 +55,29 @@ var cleanEnvironmentSwitches = []string{
 	"APPTAINER_CONTAINALL", "SINGULARITY_CONTAINALL",
 }
 
-// apptainerCommand runs env outside the container, since the runtime itself reads the switches.
+// apptainerBindLimits are those of --bind, and the directories that the runtime mounts by itself.
+// The --mount option can quote any character, but older releases lack it.
+var apptainerBindLimits = bindLimits{characters: `,:"\`, prefixes: []string{"/tmp/", "/var/tmp/"}}
+
+// apptainerCommand leaves the start directory, the home directory, /tmp and the devices to the runtime.
 func apptainerCommand(program string, container Container) []string {
-	args := append(container.env(cleanEnvironmentSwitches...), program, "exec")
+	unmountable := strings.Join(container.unmountable(apptainerBindLimits), "|")
+	args := shell(
+		container.unsetHostOnly(cleanEnvironmentSwitches...),
+		unsetBrokenTMPDIR,
+		// An unset TMPDIR gives a lone slash.
+		"case $TMPDIR/ in /|"+unmountable+") ;; *) "+addOption("--bind=$TMPDIR")+" ;; esac",
+		"exec "+program+` exec "$@"`,
+	)
 	if container.NeedsGPUs {
 		args = append(args, "--nv")
 	}
 	for _, bind := range container.Binds {
-		// The --bind option has no way to quote these characters.
-		if strings.ContainsAny(bind.Source+bind.Target, `,:"\`) {
+		if strings.ContainsAny(bind.Source+bind.Target, apptainerBindLimits.characters) {
 			args = append(args, "--mount", bind.mountForm())
 		} else {
 			args = append(args, "--bind", bind.shortForm())
 		}
 	}
-	if container.LibraryPath != "" {
-		args = append(args, "--env", "LD_LIBRARY_PATH="+container.LibraryPath)
-	}
-	return append(args, container.Image)
+	return slices.Concat(args, []string{container.Image}, container.inside())
 }

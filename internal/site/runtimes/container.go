@@ -1,7 +1,6 @@
 package runtimes
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -11,9 +10,9 @@ type Container struct {
 	// Image is a name that the runtime's ImageName returned, or the path of an installed file.
 	Image string
 	Binds []Bind
-	// Variables are set for the program, each as NAME=VALUE.
+	// Variables are set for the program, each as NAME=VALUE. The last of a name counts, and wins over the image's.
 	Variables []string
-	// LibraryPath replaces the image's LD_LIBRARY_PATH, unless it is empty.
+	// LibraryPath goes before the LD_LIBRARY_PATH that the image and the runtime's hooks set.
 	LibraryPath string
 	// Preload lists the libraries for LD_PRELOAD, by their paths in the container.
 	Preload []string
@@ -21,89 +20,57 @@ type Container struct {
 	Fabric string
 	// NeedsGPUs asks for the host's GPUs and their driver.
 	NeedsGPUs bool
+	// HasNoGPUs is set if the site is known to have none, so that a runtime must not look for their driver.
+	HasNoGPUs bool
+	// UsesHostMPI is set if the binds bring in the host's MPI, which then needs the variables of its installation.
+	UsesHostMPI bool
 	// NeedsMPIHook asks a runtime that has an MPI hook to use it.
 	NeedsMPIHook bool
 	// NeedsNCCLHook asks a runtime that has a hook for NCCL's network plugin to use it.
 	NeedsNCCLHook bool
 }
 
-// shadowingVariables would make the image load the user's code in place of what it was tested with.
-var shadowingVariables = []string{"PYTHONPATH", "PYTHONHOME", "LD_PRELOAD"}
+// startDirVariable carries the directory in which a command was started into the container.
+const startDirVariable = "STACKBUILD_START_DIR"
 
-// env returns an env command that sets the container's variables, and unsets the shadowing ones and those given.
-// It keeps all others, because without the launcher's variables each rank would be a world of its own.
-func (c Container) env(alsoUnset ...string) []string {
-	args := []string{"env"}
-	for _, name := range slices.Concat(shadowingVariables, alsoUnset) {
-		args = append(args, "-u", name)
+// enterStartDir is the statement for [Container.inside] under a runtime that starts in the root directory.
+// If the directory could not be mounted, cd says so and the program still runs, as under Apptainer.
+const enterStartDir = `cd "$` + startDirVariable + `"`
+
+// inside returns the command that runs in the container, to which the caller appends the program. It runs the
+// given shell statements, and then sets the variables. No runtime's own option would do for those: some split
+// a value at commas, evaluate it or drop its quotes, and some let the image or a hook override it.
+func (c Container) inside(statements ...string) []string {
+	statements = append(statements, `[ -w "$TMPDIR" ] || unset TMPDIR`)
+
+	libraryPath, variables := c.programVariables()
+	if libraryPath == "" {
+		return slices.Concat(shell(append(statements, `exec env "$@"`)...), variables)
 	}
-	return append(args, c.Variables...)
+	// The runtime may have put the GPU's driver or a hook's libraries on the path.
+	statements = append(statements, `_p=$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}`, "shift", `exec env "$_p" "$@"`)
+	return slices.Concat(shell(statements...), []string{"LD_LIBRARY_PATH=" + libraryPath}, variables)
 }
 
-// envInside returns the env command for a runtime that runs it inside the container,
-// where it can set the library path too.
-func (c Container) envInside() []string {
-	args := c.env()
-	if c.LibraryPath != "" {
-		args = append(args, "LD_LIBRARY_PATH="+c.LibraryPath)
-	}
-	return args
-}
-
-// A Bind makes a path of the host visible in a container.
-type Bind struct {
-	Source   string
-	Target   string
-	ReadOnly bool
-}
-
-// ParseBind reads SOURCE[:TARGET[:ro]], which is how a site file writes a bind.
-func ParseBind(text string) Bind {
-	source, rest, _ := strings.Cut(text, ":")
-	target, mode, _ := strings.Cut(rest, ":")
-	return Bind{Source: source, Target: cmp.Or(target, source), ReadOnly: mode == "ro"}
-}
-
-// AddBind appends a bind to a list, unless an earlier one has the same target.
-func AddBind(binds []Bind, added Bind) []Bind {
-	for _, bind := range binds {
-		if bind.Target == added.Target {
-			return binds
+// programVariables returns the start of the program's LD_LIBRARY_PATH, and its other variables as NAME=VALUE.
+// A variable that names one of the loader's lists goes before what the container needs there.
+func (c Container) programVariables() (libraryPath string, variables []string) {
+	lists := map[string]string{}
+	for _, variable := range c.Variables {
+		switch name, value, _ := strings.Cut(variable, "="); name {
+		case "LD_LIBRARY_PATH", "LD_PRELOAD":
+			lists[name] = value
+		default:
+			variables = append(variables, variable)
 		}
 	}
-	return append(binds, added)
+	if preload := joinList(append([]string{lists["LD_PRELOAD"]}, c.Preload...)...); preload != "" {
+		variables = append(variables, "LD_PRELOAD="+preload)
+	}
+	return joinList(lists["LD_LIBRARY_PATH"], c.LibraryPath), variables
 }
 
-// shortForm is the reverse of ParseBind.
-func (b Bind) shortForm() string {
-	switch {
-	case b.ReadOnly:
-		return b.Source + ":" + b.Target + ":ro"
-	case b.Source == b.Target:
-		return b.Source
-	default:
-		return b.Source + ":" + b.Target
-	}
-}
-
-// longForm is like shortForm, but always names the target.
-func (b Bind) longForm() string {
-	if b.ReadOnly {
-		return b.shortForm()
-	}
-	return b.Source + ":" + b.Target
-}
-
-// mountForm writes the bind as the value of Docker's --mount option, which is a line of CSV.
-func (b Bind) mountForm() string {
-	fields := []string{"type=bind", "source=" + b.Source, "destination=" + b.Target}
-	for i, field := range fields {
-		if strings.ContainsAny(field, `,"`) {
-			fields[i] = `"` + strings.ReplaceAll(field, `"`, `""`) + `"`
-		}
-	}
-	if b.ReadOnly {
-		fields = append(fields, "readonly")
-	}
-	return strings.Join(fields, ",")
+// joinList joins the entries that are not empty with colons. To the loader, an empty one is the current directory.
+func joinList(entries ...string) string {
+	return strings.Join(slices.DeleteFunc(entries, func(entry string) bool { return entry == "" }), ":")
 }

@@ -1,53 +1,102 @@
 package runtimes
 
 import (
+	"slices"
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/quote"
 	"stackbuild/internal/image/oci"
 )
+
+// enrootLimits are those of `enroot start` and of Pyxis together. Pyxis writes its mounts into a shell script.
+var enrootLimits = bindLimits{characters: ",:\"\\$`"}
 
 func enroot() Runtime {
 	return Runtime{
 		Name:        abi.Enroot,
+		limits:      enrootLimits,
 		InstallForm: oci.Squashfs,
-		ImageName:   enrootImageName,
-		Command:     enrootCommand,
-		SrunArgs:    pyxisArgs,
+		ImageName: func(reference oci.Reference) (string, string) {
+			return nameOfSquashfs(abi.Enroot, reference)
+		},
+		Command:    enrootCommand,
+		SrunArgs:   pyxisArgs,
+		BeforeSrun: beforePyxis,
 	}
 }
 
-func enrootImageName(reference oci.Reference) (name, advice string) {
+func nameOfSquashfs(runtime string, reference oci.Reference) (name, advice string) {
 	if reference.Form != oci.Squashfs {
-		return imagePlaceholder, "enroot runs a squashfs: build with --to squashfs:FILE, and check that"
+		return imagePlaceholder, runtime + " runs a squashfs: build with --to squashfs:FILE, and check that"
 	}
 	return absolute(reference).Location, ""
 }
 
+// disableGPUHook overrides a CUDA image's request for GPUs. On a node with no driver, enroot's hook would fail.
+const disableGPUHook = "export NVIDIA_VISIBLE_DEVICES=void"
+
+// enrootMountOptions end a mount, which is an fstab entry with colons between its fields.
+const enrootMountOptions = ":none:x-create=auto,rbind"
+
+// enrootCommand names every variable, because enroot clears the environment. It passes on the host's /dev.
 func enrootCommand(container Container) []string {
-	args := []string{"enroot", "start"}
+	// A module's command also runs on login nodes, whatever the site's compute nodes have.
+	gpuStatement := "[ -e /dev/nvidiactl ] || [ -e /proc/driver/nvidia ] || " + disableGPUHook
+	if container.HasNoGPUs {
+		gpuStatement = disableGPUHook
+	}
+	const escapeSpaces = `_d=$(printf %s "$_d" | sed "s/ /\\\\040/g")`
+	mount := escapeSpaces + " && " + addOption("--mount=$_d:$_d"+enrootMountOptions)
+
+	args := shell(
+		container.unsetHostOnly(),
+		unsetBrokenTMPDIR,
+		exportStartDir,
+		gpuStatement,
+		// enroot sets HOME, to a directory that exists in the container.
+		forwardVariables("HOME"),
+		container.shareDirs(enrootLimits, mount, startDir, tempDir),
+		`exec enroot start "$@"`,
+	)
 	for _, bind := range container.Binds {
-		// A mount is an fstab entry, with colons between its fields.
-		entry := bind.Source + ":" + bind.Target + ":none:x-create=auto,rbind"
+		entry := strings.ReplaceAll(bind.Source+":"+bind.Target, " ", `\040`) + enrootMountOptions
 		if bind.ReadOnly {
 			entry += ",ro"
 		}
 		args = append(args, "--mount", entry)
 	}
-	args = append(args, container.Image)
-	return append(args, container.envInside()...)
+	return slices.Concat(args, []string{container.Image}, container.inside(enterStartDir))
 }
 
-// pyxisArgs starts the container through Pyxis, Slurm's plugin for enroot, which passes the launcher's variables on.
+// pyxisArgs starts the container through Pyxis, Slurm's plugin for enroot, which passes the job's variables on.
 func pyxisArgs(container Container) []string {
+	return append([]string{"--container-image=" + container.Image}, container.inside(enterStartDir)...)
+}
+
+// beforePyxis adds the mounts to srun's options. They are one option, because Slurm hands a plugin only the last.
+// TMPDIR is not among them, since the compute nodes may not have the directory that this node has.
+func beforePyxis(container Container) []string {
 	var mounts []string
 	for _, bind := range container.Binds {
 		mounts = append(mounts, bind.shortForm())
 	}
+	return container.aroundSrun(
+		"_m="+quote.Shell(strings.Join(mounts, ",")),
+		container.shareDirs(enrootLimits, `_m=$_d:$_d${_m:+,$_m}`, startDir),
+		`set -- ${_m:+"--container-mounts=$_m"} "$@"`,
+	)
+}
 
-	args := []string{"--container-image=" + container.Image}
-	if len(mounts) > 0 {
-		args = append(args, "--container-mounts="+strings.Join(mounts, ","))
+// aroundSrun returns the command that goes in front of srun where a plugin starts enroot.
+// The statements see srun's arguments, without its name.
+func (c Container) aroundSrun(statements ...string) []string {
+	gpuStatement := ""
+	if c.HasNoGPUs {
+		gpuStatement = disableGPUHook
 	}
-	return append(args, container.envInside()...)
+	// srun may need the host's library path itself, so that is emptied only for the tasks.
+	const start = `exec srun --export=ALL,LD_LIBRARY_PATH= "$@"`
+	prepare := []string{"shift", c.unsetHostOnly(), exportStartDir, gpuStatement}
+	return shell(slices.Concat(prepare, statements, []string{start})...)
 }

@@ -1,6 +1,8 @@
 package runtimes
 
 import (
+	"slices"
+
 	"stackbuild/internal/abi"
 	"stackbuild/internal/image/oci"
 )
@@ -18,22 +20,36 @@ func podmanHPC() Runtime {
 	}
 }
 
+// mountSharedDir is the statement for shareDirs under a runtime that has Docker's --mount option.
+var mountSharedDir = addOption("--mount=type=bind,source=$_d,destination=$_d")
+
+// podmanHPCCommand undoes Podman's isolation, because ranks need the host's namespaces, variables and files.
+// podman-hpc itself passes on the descriptor in PMI_FD.
 func podmanHPCCommand(container Container) []string {
-	// Podman isolates a container by default, but ranks need the host's namespaces and the launcher's variables.
-	args := []string{
-		"podman-hpc", "run", "--rm",
-		"--network=host", "--ipc=host", "--pid=host",
-		"--env=SLURM_*", "--env=PMI*", "--env=OMPI_*", "--env=PALS_*",
-	}
+	args := shell(
+		container.unsetHostOnly(),
+		unsetBrokenTMPDIR,
+		exportStartDir,
+		forwardVariables(),
+		container.shareDirs(bindLimits{characters: `,"`}, mountSharedDir, startDir, tempDir, homeDir),
+		container.passDevices(),
+		`exec podman-hpc run "$@"`,
+	)
+	args = append(args, "--rm", "--interactive", "--network=host", "--ipc=host", "--pid=host")
+	// PMIx refuses a rank that reports another user's ID, and Podman would make the user root.
+	args = append(args, "--userns=keep-id", "--group-add=keep-groups")
 	if container.NeedsGPUs {
 		args = append(args, "--gpu")
 	}
 	if container.NeedsMPIHook {
 		args = append(args, "--mpi")
 	}
+	if container.NeedsNCCLHook {
+		args = append(args, "--nccl")
+	}
 	for _, bind := range container.Binds {
 		args = append(args, "--mount="+bind.mountForm())
 	}
-	args = append(args, container.Image)
-	return append(args, container.envInside()...)
+	// Without the dashes, podman-hpc would take an argument of the program, such as --gpu or --help, for its own.
+	return slices.Concat(args, []string{"--", container.Image}, container.inside(enterStartDir))
 }

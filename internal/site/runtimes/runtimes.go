@@ -1,7 +1,10 @@
 // Package runtimes is the table of the container runtimes that a site may use.
 //
 // A [Runtime] holds everything that differs between them, so no other package compares a runtime's name.
-// To add one, add its name to abi.Runtimes, write a file like enroot.go, and add the entry to [All].
+// A command has up to three parts: a shell script on the host (hostscript.go), the runtime's own options,
+// and a shell script in the container (container.go).
+//
+// To add a runtime, add its name to abi.Runtimes, write a file like enroot.go, and add the entry to [All].
 // Then run the tests of package launch with -update, and review the commands in its new golden file.
 package runtimes
 
@@ -22,12 +25,15 @@ type Runtime struct {
 	// ProvidedBy names another runtime that installs a program with this one's name.
 	// Where probe finds both programs, it reports only the other runtime.
 	ProvidedBy string
-	// SrunOption is set for a runtime that has no program, and that only srun can start. It is the option
-	// which the runtime's plugin adds to srun, and probe looks for it in srun's help.
+	// SrunOption is set for a runtime that has no program, and that only srun can start.
+	// It is the option which the runtime's plugin adds to srun.
 	SrunOption string
 
 	// HasMPIHook is set if the runtime can put the host's MPI in place of the image's by itself.
 	HasMPIHook bool
+	// MountsOnlyDirectories is set if the runtime cannot bind a file, as is needed to bring in a host's library.
+	MountsOnlyDirectories bool
+	limits                bindLimits
 
 	// InstallForm is the kind of file that `pin --install` writes for the runtime.
 	InstallForm oci.Form
@@ -42,6 +48,14 @@ type Runtime struct {
 	// SrunArgs returns what takes the place of Command after srun's own options.
 	// It differs from Command only for a runtime that Slurm reaches through a plugin.
 	SrunArgs func(Container) []string
+	// BeforeSrun returns what such a runtime needs in front of the word srun. It is nil for the others.
+	BeforeSrun func(Container) []string
+
+	// Definition returns the file that SrunArgs refers to. It is nil for a runtime that needs none.
+	Definition func(Container) Definition
+	// ModuleDefinition returns the content of such a file for a user's own srun, which has no other setup.
+	// imageVariables are those that the image sets, as NAME=VALUE. It is nil if Definition is.
+	ModuleDefinition func(container Container, imageVariables []string) string
 }
 
 // All returns every runtime, in the order in which probe prefers them.
@@ -77,7 +91,7 @@ func absolute(reference oci.Reference) oci.Reference {
 func nameInRegistry(runtime, pull string, reference oci.Reference) (name, advice string) {
 	if reference.Form != oci.Registry {
 		return imagePlaceholder, runtime + " runs images from a registry: publish with --to docker://HOST/NAME, " +
-			"pull it, and put its name for " + imagePlaceholder
+			"and check that"
 	}
 	return reference.Location, "first run `" + pull + " " + quote.Shell(reference.Location) + "`"
 }

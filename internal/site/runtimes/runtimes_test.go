@@ -2,7 +2,6 @@ package runtimes
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"stackbuild/internal/abi"
@@ -47,32 +46,16 @@ func TestEveryEntryIsComplete(t *testing.T) {
 	}
 }
 
-func TestEveryCommandPassesOnTheWholeContainer(t *testing.T) {
-	container := Container{
-		Image:       "the-image",
-		Binds:       []Bind{{Source: "/the-source", Target: "/the-target"}},
-		Variables:   []string{"THE=variable"},
-		LibraryPath: "/the-libraries",
-	}
-	wanted := []string{
-		"the-image", "/the-source", "/the-target", "THE=variable", "LD_LIBRARY_PATH=/the-libraries", "-u PYTHONPATH",
-	}
-	withHook := container
-	withHook.NeedsMPIHook = true
-
+func TestTheTableSaysWhichHooksACommandUses(t *testing.T) {
 	for _, runtime := range All() {
-		for _, command := range []func(Container) []string{runtime.Command, runtime.SrunArgs} {
-			line := strings.Join(command(container), " ")
-			for _, want := range wanted {
-				if !strings.Contains(line, want) {
-					t.Errorf("%s: %s\nlacks %s", runtime.Name, line, want)
-				}
-			}
-
-			usesHook := !slices.Equal(command(withHook), command(container))
-			if usesHook != runtime.HasMPIHook {
-				t.Errorf("%s: HasMPIHook is %v, which its command does not reflect", runtime.Name, runtime.HasMPIHook)
-			}
+		plain := runtime.SrunArgs(Container{})
+		usesMPIHook := !slices.Equal(runtime.SrunArgs(Container{NeedsMPIHook: true}), plain)
+		if usesMPIHook != runtime.HasMPIHook {
+			t.Errorf("%s: HasMPIHook is %v, which its command does not reflect", runtime.Name, runtime.HasMPIHook)
+		}
+		usesNCCLHook := !slices.Equal(runtime.SrunArgs(Container{NeedsNCCLHook: true}), plain)
+		if usesNCCLHook != (abi.Site{Runtime: runtime.Name}).HasNCCLHook() {
+			t.Errorf("%s: its command and HasNCCLHook disagree", runtime.Name)
 		}
 	}
 }

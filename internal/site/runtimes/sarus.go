@@ -1,14 +1,20 @@
 package runtimes
 
 import (
+	"slices"
+
 	"stackbuild/internal/abi"
 	"stackbuild/internal/image/oci"
 )
+
+// sarusLimits have the default of userMounts in Sarus's configuration.
+var sarusLimits = bindLimits{characters: `,="`, prefixes: []string{"/etc", "/var", "/opt/sarus"}}
 
 func sarus() Runtime {
 	return Runtime{
 		Name:           abi.Sarus,
 		HasMPIHook:     true,
+		limits:         sarusLimits,
 		KeepsOwnImages: true,
 		ImageName: func(reference oci.Reference) (string, string) {
 			return nameInRegistry(abi.Sarus, "sarus pull", reference)
@@ -18,14 +24,22 @@ func sarus() Runtime {
 	}
 }
 
+// sarusCommand leaves the host's variables and the descriptor in PMI_FD to Sarus, which passes them on.
 func sarusCommand(container Container) []string {
-	args := []string{"sarus", "run"}
+	args := shell(
+		container.unsetHostOnly("LD_LIBRARY_PATH"),
+		unsetBrokenTMPDIR,
+		restoreTMPDIR,
+		exportStartDir,
+		container.shareDirs(sarusLimits, mountSharedDir, startDir, tempDir),
+		container.passDevices(),
+		`exec sarus run "$@"`,
+	)
 	if container.NeedsMPIHook {
 		args = append(args, "--mpi")
 	}
-	for _, bind := range container.Binds {
+	for _, bind := range sarusLimits.allowed(container.Binds) {
 		args = append(args, "--mount="+bind.mountForm())
 	}
-	args = append(args, container.Image)
-	return append(args, container.envInside()...)
+	return slices.Concat(args, []string{container.Image}, container.inside(enterStartDir))
 }

@@ -1,30 +1,59 @@
 package runtimes
 
 import (
+	"cmp"
+	"strings"
+
 	"stackbuild/internal/abi"
 	"stackbuild/internal/image/oci"
 )
 
+// shifterLimits are those that Shifter has for a user's volumes.
+var shifterLimits = bindLimits{characters: `;:"`, prefixes: []string{"/etc", "/var", "/opt/udiImage"}}
+
 func shifter() Runtime {
 	return Runtime{
-		Name:           abi.Shifter,
-		HasMPIHook:     true,
-		KeepsOwnImages: true,
-		ImageName: func(reference oci.Reference) (string, string) {
-			return nameInRegistry(abi.Shifter, "shifterimg pull", reference)
-		},
-		Command:  shifterCommand,
-		SrunArgs: shifterCommand,
+		Name:                  abi.Shifter,
+		HasMPIHook:            true,
+		MountsOnlyDirectories: true,
+		limits:                shifterLimits,
+		KeepsOwnImages:        true,
+		ImageName:             shifterImageName,
+		Command:               shifterCommand,
+		SrunArgs:              shifterCommand,
 	}
 }
 
+// shifterImageName names the image's type, for which Shifter would otherwise take the part before a colon.
+func shifterImageName(reference oci.Reference) (name, advice string) {
+	reference.Location = "docker:" + reference.Location
+	return nameInRegistry(abi.Shifter, "shifterimg pull", reference)
+}
+
+// shifterCommand leaves the variables, the start directory, /tmp and /dev to Shifter, which keeps the host's.
+// It mounts no directory of its own accord: the site's file systems are there already, and a user's volume
+// is an error unless its mount point exists or is near the root.
 func shifterCommand(container Container) []string {
-	args := []string{"shifter", "--image=docker:" + container.Image}
-	if container.NeedsMPIHook {
-		args = append(args, "--module=mpich")
-	}
-	for _, bind := range container.Binds {
+	args := shell(container.unsetHostOnly("LD_LIBRARY_PATH"), restoreTMPDIR, `exec shifter "$@"`)
+	args = append(args, "--image="+container.Image, "--module="+shifterModules(container))
+	for _, bind := range shifterLimits.allowed(container.Binds) {
 		args = append(args, "--volume="+bind.longForm())
 	}
-	return append(args, container.envInside()...)
+	return append(args, container.inside()...)
+}
+
+// shifterModules returns the modules to load, by NERSC's names. There is always a list,
+// because a site's default modules may put the host's MPI in place of the image's.
+func shifterModules(container Container) string {
+	var modules []string
+	if container.NeedsGPUs {
+		modules = append(modules, "gpu")
+	}
+	if container.NeedsMPIHook {
+		modules = append(modules, "mpich")
+	}
+	if container.NeedsNCCLHook {
+		modules = append(modules, "nccl-plugin")
+	}
+	return cmp.Or(strings.Join(modules, ","), "none")
 }

@@ -1,0 +1,40 @@
+package launch
+
+import "stackbuild/internal/site/runtimes"
+
+// beforeSrun returns what goes in front of an srun whose options end with containerUnderSrun. It is often nil.
+func (j Job) beforeSrun() []string {
+	runtime := runtimes.Of(j.Site)
+	if j.Prefix != "" || runtime.BeforeSrun == nil {
+		return nil
+	}
+	return runtime.BeforeSrun(j.container())
+}
+
+// Definition returns the file that must be written before the job starts, or nil if its runtime needs none.
+func (j Job) Definition() *runtimes.Definition {
+	runtime := runtimes.Of(j.Site)
+	if j.Prefix != "" || runtime.Definition == nil {
+		return nil
+	}
+	definition := runtime.Definition(j.container())
+	return &definition
+}
+
+// ModuleDefinition returns the content of the file with which a module's users start the image, or "" if the
+// runtime needs none. imageVariables are those that the image sets, as NAME=VALUE.
+func (j Job) ModuleDefinition(imageVariables []string) string {
+	runtime := runtimes.Of(j.Site)
+	if runtime.ModuleDefinition == nil {
+		return ""
+	}
+	return runtime.ModuleDefinition(j.container(), imageVariables)
+}
+
+// RuntimeAdvice says what the user must do about the parts of the job that its runtime would refuse.
+func (j Job) RuntimeAdvice() []string {
+	if j.Prefix != "" {
+		return nil
+	}
+	return runtimes.Of(j.Site).BindAdvice(j.container().Binds)
+}
