@@ -40,7 +40,7 @@ type Object struct {
 	NVCC string `json:",omitempty"`
 	// Banners are the names and versions that it holds as text: its own, and those of static copies.
 	Banners []Banner `json:",omitempty"`
-	// Release is the version that one of NVIDIA's libraries would report for itself, such as "9.1.0" for cuDNN.
+	// Release is the version that libfabric or one of NVIDIA's libraries would report for itself, such as "9.1.0".
 	Release string `json:",omitempty"`
 	// Opens are the names of NVIDIA's libraries that it holds as text, if it calls dlopen. A name may lack its version.
 	Opens []string `json:",omitempty"`

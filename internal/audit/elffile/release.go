@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// NVIDIA's libraries hold no version as text, and a copy outside a package has no metadata. So the version is
+// NVIDIA's libraries and libfabric have no banner, and a copy outside a package has no metadata. So the version is
 // read from the code of the function that reports it, where it is a constant that an instruction stores.
 
 // A versionFunction is an exported function from whose code a library's release can be read.
@@ -35,14 +35,12 @@ var versionFunctions = map[string]versionFunction{
 	"cublasLt":        {name: "cublasLtGetVersion", decode: decodeDecimalPairs},
 	"nvrtc":           {name: "nvrtcVersion", decode: decodeTwoResults},
 	"nvJitLink":       {name: "nvJitLinkVersion", decode: decodeTwoResults},
+	"fabric":          {name: "fi_version", decode: decodeLibfabric},
 }
 
-// readRelease returns the release of one of NVIDIA's libraries. It returns "" for any other object,
+// readRelease returns the release of one of those libraries. It returns "" for any other object,
 // and if the code does not have the expected form.
 func readRelease(f *file, soname string) string {
-	if !strings.HasPrefix(soname, "libcu") && !strings.HasPrefix(soname, "libnv") {
-		return ""
-	}
 	_, suffix, _ := strings.Cut(soname, ".so.")
 	first, _, _ := strings.Cut(suffix, ".")
 	major, err := strconv.Atoi(first)
@@ -170,6 +168,17 @@ func decodeTwoResults(code []byte, major int) string {
 			if minor < 100 {
 				return fmt.Sprintf("%d.%d", major, minor)
 			}
+		}
+	}
+	return ""
+}
+
+// decodeLibfabric reads 0x10016 as 1.22. The soname says nothing, as libfabric 2 kept that of libfabric 1.
+func decodeLibfabric(code []byte, _ int) string {
+	for value := range operands(code, setResult, 0) {
+		major, minor := value>>16, value&0xffff
+		if 1 <= major && major < 10 && minor < 100 {
+			return fmt.Sprintf("%d.%d", major, minor)
 		}
 	}
 	return ""

@@ -42,6 +42,23 @@ func TestReleaseIsReadFromTheCode(t *testing.T) {
 	}
 }
 
+func TestLibfabricsReleaseIsReadFromTheCode(t *testing.T) {
+	for code, want := range map[string]string{
+		"\xb8\x11\x00\x01\x00\xc3":                 "1.17",
+		"\xf3\x0f\x1e\xfa\xb8\x00\x00\x02\x00\xc3": "2.0",
+		"\xe9\x10\x20\x00\x00":                     "",
+	} {
+		object := readLibrary(elftest.Library{
+			Soname:  "libfabric.so.1",
+			Exports: []string{"fi_version"},
+			Code:    map[string]string{"fi_version": code},
+		})
+		if object.Release != want {
+			t.Errorf("%q gives %q, want %q", code, object.Release, want)
+		}
+	}
+}
+
 func TestOpenedNamesNeedDlopen(t *testing.T) {
 	// The first name straddles two windows.
 	text := strings.Repeat("x", 128<<10-5) + "libcublas.so.12\x00libcuda.so.1\x00libcudnn.so.9 is missing\x00"
