@@ -26,6 +26,16 @@ var lockedAttributes = map[string][]string{
 	"wheel":     {"path", "sha256"},
 }
 
+// jobAttributes are attributes of a site that cannot change a pin. A lock must not show them, as env may hold a secret.
+var jobAttributes = []string{"env", "qsub", "wi4mpi_root"}
+
+func affectsLock(blockType, attribute string) bool {
+	if blockType == "site" {
+		return !slices.Contains(jobAttributes, attribute)
+	}
+	return slices.Contains(lockedAttributes[blockType], attribute)
+}
+
 // describeVariant describes the values from --var that can change a stack's pins and that the names of its cells
 // do not show. It returns "" if there are none.
 func (d *decoder) describeVariant(m matrix, stackBlock *hcl.Block, content *hcl.BodyContent) string {
@@ -35,8 +45,7 @@ func (d *decoder) describeVariant(m matrix, stackBlock *hcl.Block, content *hcl.
 	for _, block := range blocks {
 		for name, attribute := range attributesOf(block) {
 			inCellName := block.Type == "stack" && m.isList[Axis(name)]
-			affectsLock := block.Type == "site" || slices.Contains(lockedAttributes[block.Type], name)
-			if affectsLock && !inCellName {
+			if affectsLock(block.Type, name) && !inCellName {
 				variables = append(variables, d.changedVariablesIn(attribute.Expr)...)
 			}
 		}

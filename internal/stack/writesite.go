@@ -8,7 +8,8 @@ import (
 	"stackbuild/internal/base/version"
 )
 
-// writeSite leaves out how jobs are submitted, which has no bearing on an image.
+// writeSite writes what the planner reads. It leaves out what only a job needs, such as the options for the
+// scheduler, and the variables, which may hold a secret.
 func writeSite(body *hclwrite.Body, site abi.Site) {
 	setText(body, "glibc", site.GLIBC)
 	setList(body, "cpu", site.CPU, cty.StringVal)
@@ -22,6 +23,12 @@ func writeSite(body *hclwrite.Body, site abi.Site) {
 	}
 	setText(body, "fabric", site.Fabric)
 	setText(body, "runtime", site.Runtime)
+	// With its options left out, a site would get the scheduler that its launcher suggests.
+	if site.UsesPBS() {
+		setText(body, "scheduler", abi.PBS)
+	} else if site.Launcher == abi.Mpiexec {
+		setText(body, "scheduler", abi.Slurm)
+	}
 	setText(body, "launcher", site.Launcher)
 	setList(body, "pmi", site.PMI, cty.StringVal)
 	setText(body, "mpi", version.Constraint(site.MPIVersion).On(site.MPI))
