@@ -45,6 +45,7 @@ func OnPin(declared stack.Cell, known KnownPin) Cell {
 		declared.Remarks,
 		rules.CheckSites(manifest, declared.Sites),
 		unjudgedSites(declared, manifest),
+		checkCompression(declared),
 		checkAddedPackages(build, known.AddedWheels),
 		checkLaunchersOfPin(build),
 		checkGPUSupportOfPin(build, known.Image),

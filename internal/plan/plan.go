@@ -64,7 +64,7 @@ func (p *Planner) Plan(declared stack.Cell, known Known) Cell {
 	wanted := constraintsOf(declared)
 	solved := repairer.solver.solve(wanted)
 	cell := describeSolution(declared, solved)
-	otherFindings := slices.Concat(declared.Remarks, known.Findings)
+	otherFindings := slices.Concat(declared.Remarks, known.Findings, checkCompression(declared))
 	cell.Findings = append(cell.Findings, rules.Waive(otherFindings, declared.Waivers)...)
 
 	if solved.errors() == 0 && cell.Verdict() == abi.Refused {

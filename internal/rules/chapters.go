@@ -39,7 +39,7 @@ var Chapters = []Chapter{
 		Title: "Sites",
 		Rules: []*Rule{
 			SiteDriver, SiteGPU, SitePTX, SiteCuDNN, SiteTriton, IdleGPUs, SiteCPU, SitePeers, SiteMPI, SitePMI,
-			SiteWi4MPI, SiteFabric, SiteNCCLFabric, SiteGLIBC, SiteConflict, PinStanding,
+			SiteWi4MPI, SiteFabric, SiteNCCLFabric, SiteGLIBC, SiteCompression, SiteConflict, PinStanding,
 		},
 	},
 	{

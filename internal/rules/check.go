@@ -44,8 +44,12 @@ func Check(facts *Facts, topics ...Topic) []abi.Finding {
 
 // CheckSites returns the findings that an image has only because of the given sites.
 func CheckSites(manifest abi.Manifest, sites []abi.Site) []abi.Finding {
-	facts := Facts{Manifest: manifest, Foreign: manifest.Toolchain.Origin == ""}
-	return facts.CheckSites(sites, manifest.Waivers)
+	return FactsOf(manifest).CheckSites(sites, manifest.Waivers)
+}
+
+// FactsOf returns the facts about an image of which only the manifest is at hand.
+func FactsOf(manifest abi.Manifest) Facts {
+	return Facts{Manifest: manifest, Foreign: manifest.Toolchain.Origin == ""}
 }
 
 // CheckSites returns the findings that an image has only because of the given sites, which replace those of f.

@@ -31,6 +31,8 @@ type Facts struct {
 	Versions map[string]string
 	// Foreign is set if the facts describe an image or environment that stackbuild did not build.
 	Foreign bool
+	// HasZstdLayers is set for an image, once it is built, that has a layer in zstd.
+	HasZstdLayers bool
 	// OnHost is set for an environment or a wheel, which runs with no container, on each site's own glibc.
 	OnHost bool
 	// GLIBCNeededBy names a file that needs Requires.GLIBC, and its package. It is set with OnHost.

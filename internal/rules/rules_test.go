@@ -80,6 +80,13 @@ var ruleCases = []struct {
 		change: func(f *Facts) { f.Framework.StringABI = abi.NewStringABI },
 	},
 	{
+		rule: SiteCompression, severity: abi.Error, message: "runs sarus, which cannot unpack",
+		change: func(f *Facts) {
+			f.HasZstdLayers = true
+			f.Sites[0].Runtime = abi.Sarus
+		},
+	},
+	{
 		rule: SiteCuDNN, severity: abi.Error, message: "the cuDNN of x has no kernels for any before sm_80",
 		change: func(f *Facts) {
 			f.Wheel.CUDA = "12.1"

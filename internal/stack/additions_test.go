@@ -31,8 +31,8 @@ stack "s" {
 	if cell.Copies[0].To != "/opt/stack.go" || cell.Runs[0].Command != `echo '${x}' "y"` || cell.From.Name != "a b" {
 		t.Errorf("got %+v", cell.Settings)
 	}
-	if again := roundTrip(t, cell); !again.Gzip || again.Devel || again.Debug {
-		t.Errorf("want only Gzip set, got %+v", again.Settings)
+	if again := roundTrip(t, cell); again.Compression != "gzip" || again.Devel || again.Debug {
+		t.Errorf("want only the compression set, got %+v", again.Settings)
 	}
 }
 
@@ -49,7 +49,7 @@ mpi "m" {
   release = "OpenMPI/4.1.4"
   sha256  = "`+strings.Repeat("a", 64)+`"
 }`)[0]
-	if again := roundTrip(t, cell); again.Gzip || !again.Devel || !again.Debug {
+	if again := roundTrip(t, cell); again.Compression != "" || !again.Devel || !again.Debug {
 		t.Errorf("want only Devel and Debug set, got %+v", again.Settings)
 	}
 }

@@ -68,8 +68,8 @@ type Settings struct {
 	JIT *bool
 	// Devel adds the toolchain to the image.
 	Devel bool
-	// Gzip compresses the layers in a way that old runtimes can read.
-	Gzip bool
+	// Compression is "" unless the stack sets it. See [Settings.RequiredCompression].
+	Compression abi.Compression
 	// Debug keeps Horovod's debug data.
 	Debug bool
 

@@ -55,7 +55,7 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources) matrix {
 	m.Labels = d.decodeMap(attributes["labels"], checkLabelName)
 	m.JIT = decodeOne(d, attributes["jit"], parseBool)
 	m.StringABI = decodeOne(d, attributes["cxx11_abi"], parseStringABI)
-	m.Gzip = decodeOne(d, attributes["compression"], oneOf("zstd", "gzip")) == "gzip"
+	m.Compression = decodeOne(d, attributes["compression"], parseCompression)
 	m.Debug = d.decodeFlag(attributes["debug"])
 	m.Devel = d.decodeFlag(attributes["devel"])
 	m.perSite = d.decodeFlag(attributes["per_site"])

@@ -76,9 +76,7 @@ func (c Cell) writeAttributes(body *hclwrite.Body) {
 	if c.Debug {
 		body.SetAttributeValue("debug", cty.True)
 	}
-	if c.Gzip {
-		setText(body, "compression", "gzip")
-	}
+	setText(body, "compression", string(c.Compression))
 	if c.StringABI != abi.UnknownStringABI {
 		body.SetAttributeValue("cxx11_abi", cty.MustParseNumberVal(c.StringABI.Define()))
 	}

@@ -46,6 +46,7 @@ func readImage(ctx context.Context, opened *oci.Image, scratch string, job map[s
 		labels:   config.Labels,
 		findings: undeterminedFindings(opened.Undetermined, job),
 	}
+	target.hasZstdLayers = opened.HasZstdLayers()
 	if command := slices.Concat(config.Entrypoint, config.Cmd); len(command) > 0 {
 		target.Command = command[0]
 	}
@@ -126,6 +127,7 @@ func (t *openTarget) withImageMetadata(report audit.Report, acceptedWaivers []st
 	manifest, _ := t.Root.ReadFile(abi.ManifestPath)
 	claims := appendClaim(t.claims, abi.ManifestPath, manifest)
 	result := Result{Report: report.WithClaims(claims, t.labels), Kind: Image}
+	result.Facts.HasZstdLayers = t.hasZstdLayers
 
 	if content, _ := t.Root.ReadFile(abi.LockPath); content != nil {
 		parsed, err := lock.Parse(abi.LockPath, content)

@@ -74,6 +74,8 @@ type openTarget struct {
 	// claims are the copies of the manifest in an image's label and annotation.
 	claims []audit.Claim
 	labels map[string]string
+	// hasZstdLayers is set if the target is an image with a layer in zstd.
+	hasZstdLayers bool
 	// findings are the problems that were met while opening the target.
 	findings []abi.Finding
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/containerd/containerd/v2/core/images"
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
@@ -50,24 +49,6 @@ func (b Blobs) writeZstdLayer(name string, writeTar func(io.Writer) error) (Laye
 		return Layer{}, fmt.Errorf("write the %s layer: %w", name, err)
 	}
 	return Layer{Name: name, Blob: blob, DiffID: uncompressed.Digest()}, nil
-}
-
-// Gzip stores a gzip copy of a zstd layer, for runtimes that do not read zstd. It returns any other layer unchanged.
-func (b Blobs) Gzip(ctx context.Context, original Layer) (Layer, error) {
-	if original.Blob.MediaType != ocispec.MediaTypeImageLayerZstd {
-		return original, nil
-	}
-	// Reading it as the only layer of an image checks both of its digests.
-	holder := &Image{Source: b}
-	holder.Manifest.Layers = []ocispec.Descriptor{original.Blob}
-	holder.Config.RootFS.DiffIDs = []digest.Digest{original.DiffID}
-
-	blob, err := b.Write(ocispec.MediaTypeImageLayerGzip, func(w io.Writer) error {
-		encoder := gzip.NewWriter(w)
-		err := holder.ReadLayer(ctx, 0, CopyTo(encoder))
-		return errors.Join(holder.DiscardIfCorrupt(original.Blob, err), encoder.Close())
-	})
-	return Layer{Name: original.Name, Blob: blob, DiffID: original.DiffID}, err
 }
 
 // WriteImage stores the configuration and the manifest of an image, and returns the manifest's descriptor.

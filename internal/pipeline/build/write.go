@@ -7,17 +7,12 @@ import (
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/sync/errgroup"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/image/layer"
-	"stackbuild/internal/image/oci"
-	"stackbuild/internal/lock"
-	"stackbuild/internal/packages/statedir"
 	"stackbuild/internal/pipeline/build/attest"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/recipe"
-	"stackbuild/internal/stack"
 )
 
 // writeImage adds the metadata to the top layer, and stores the image with its SBOM and provenance.
@@ -34,11 +29,9 @@ func (j *job) writeImage(
 		return imageRecord{}, err
 	}
 	layers := append(slices.Clone(contents.layers), top)
-	if needsGzip(declared, layers) {
-		layers, err = j.gzipLayers(ctx, layers)
-		if err != nil {
-			return imageRecord{}, err
-		}
+	layers, err = j.compressAlike(ctx, layers, chooseCompression(declared, layers))
+	if err != nil {
+		return imageRecord{}, err
 	}
 
 	manifestJSON, err := json.Marshal(audited.manifest)
@@ -69,56 +62,6 @@ func addMetadata(top *layer.Tree, spec Spec, manifest abi.Manifest) error {
 	top.PutBytes(abi.LockPath, 0o644, spec.Origin.Lock)
 	top.PutBytes(abi.IdentityPath, 0o644, identity)
 	return nil
-}
-
-// needsGzip reports whether the layers must be compressed with gzip in place of zstd. Besides a stack that asks for
-// it, that holds for a stack built on a pinned image in gzip, which was made so to suit its site's runtime.
-func needsGzip(declared stack.Cell, layers []oci.Layer) bool {
-	if declared.Gzip {
-		return true
-	}
-	if declared.From.Text == "" {
-		return false
-	}
-	pinUsesZstd := slices.ContainsFunc(layers, func(l oci.Layer) bool {
-		return l.Name == lock.BaseInput && l.Blob.MediaType == ocispec.MediaTypeImageLayerZstd
-	})
-	return !pinUsesZstd
-}
-
-func (f *Factory) gzipLayers(ctx context.Context, layers []oci.Layer) ([]oci.Layer, error) {
-	gzipped := make([]oci.Layer, len(layers))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, l := range layers {
-		group.Go(func() error {
-			var err error
-			gzipped[i], err = f.gzipLayer(ctx, l)
-			return err
-		})
-	}
-	err := group.Wait()
-	return gzipped, err
-}
-
-// gzipLayer compresses a layer again with gzip. It caches the result, because many cells share a layer.
-func (f *Factory) gzipLayer(ctx context.Context, l oci.Layer) (oci.Layer, error) {
-	key := statedir.ResultKey("gzip", l.Blob.Digest.String())
-	cached := l
-	if !f.options.NoCache && f.workspace.Home.CacheGet(key, &cached.Blob) && f.workspace.Blobs.Has(cached.Blob) {
-		f.workspace.MarkUsed(cached.Blob)
-		return cached, nil
-	}
-
-	if err := f.cores.Acquire(ctx, 1); err != nil {
-		return oci.Layer{}, err
-	}
-	defer f.cores.Release(1)
-
-	gzipped, err := f.workspace.Blobs.Gzip(ctx, l)
-	if err != nil {
-		return oci.Layer{}, err
-	}
-	return gzipped, f.workspace.Home.CachePut(key, gzipped.Blob)
 }
 
 // writeAttestations stores an image's SBOM and provenance, as OCI artifacts that refer to it.

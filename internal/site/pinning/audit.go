@@ -31,10 +31,20 @@ func (r Request) audit(
 
 // checkRecordedManifest checks an entry against sites without reading its image.
 func (r Request) checkRecordedManifest(entry pins.Entry, sites []abi.Site) []abi.Finding {
+	return r.checkFacts(rules.FactsOf(entry.Manifest), entry, sites)
+}
+
+// checkOpenedImage is like checkRecordedManifest, but also checks how the image's layers are compressed.
+func (r Request) checkOpenedImage(opened *oci.Image, entry pins.Entry, sites []abi.Site) []abi.Finding {
+	facts := rules.FactsOf(entry.Manifest)
+	facts.HasZstdLayers = opened.HasZstdLayers()
+	return r.checkFacts(facts, entry, sites)
+}
+
+func (r Request) checkFacts(facts rules.Facts, entry pins.Entry, sites []abi.Site) []abi.Finding {
 	accepted := r.acceptedWaivers(entry)
-	manifest := entry.Manifest
-	manifest.Waivers = audit.AcceptedWaivers(entry.Manifest.Waivers, accepted)
-	return audit.MentionWaivers(rules.CheckSites(manifest, sites), entry.Manifest.Waivers, accepted)
+	findings := facts.CheckSites(sites, audit.AcceptedWaivers(entry.Manifest.Waivers, accepted))
+	return audit.MentionWaivers(findings, entry.Manifest.Waivers, accepted)
 }
 
 // acceptedWaivers returns the rules that an image waives and that the user accepts,

@@ -158,6 +158,7 @@ func (u update) evaluateRollback(ctx context.Context, file *pins.File) (rollback
 	opened, err := file.Open(ctx, r.Access, entry, r.Scratch)
 	switch {
 	case err == nil:
+		target.findings = r.checkOpenedImage(opened, entry, sites)
 		opened.Close()
 	case u.installer != nil && len(u.installer.dir.InstalledForms(entry.Digest)) > 0:
 		target.notes = []string{"the module uses the installed file, but nobody can build on the pin: " + err.Error()}

@@ -96,7 +96,7 @@ func (r Request) recheck(
 	}
 	defer opened.Close()
 	if !isCurrent {
-		return recorded, nil
+		return r.checkOpenedImage(opened, entry, sites), nil
 	}
 
 	audited, err := r.audit(ctx, opened.ExactReference(), sites, r.acceptedWaivers(entry))
