@@ -15,6 +15,10 @@ func PrintCheck(out Stream, result schema.Check) {
 	}
 	for _, site := range result.Sites {
 		fmt.Fprintf(out, "%s: %s\n", textfmt.OneLine(site.Name), out.status(string(site.Verdict)))
+		if site.EDF != nil {
+			// A shell finds the end of a here-document only if that is not indented.
+			out.Text(site.EDF.ShellCommand() + "\n")
+		}
 		if site.Launch != "" {
 			out.Text("  " + site.Launch + "\n")
 		}

@@ -132,20 +132,21 @@ func (j Job) spread(ranks int, step step) layout {
 func (j Job) ModuleLine() string {
 	step := j.stepFor([]string{"python"})
 	if !step.rendezvous.spansNodes() {
-		return Line(step.inContainer("N", nil))
+		line := Line(step.inContainer("N", nil))
+		if option := j.moduleSrunOption(); option != "" {
+			return "srun --ntasks=1 " + option + " " + line
+		}
+		return line
 	}
 
 	line := j.scheduler().moduleLauncher(step)
+	if option := j.moduleSrunOption(); option != "" {
+		line += " " + option
+	}
 	if step.setsRankVariables {
 		line += " " + RankProgram
 	}
 	return line + " python"
-}
-
-// Launcher returns what starts the ranks of a command that enters the image by itself, as a module's commands do.
-func (j Job) Launcher() []string {
-	words := strings.Fields(j.ModuleLine())
-	return words[:len(words)-1]
 }
 
 func (j Job) hasMPI() bool {

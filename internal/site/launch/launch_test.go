@@ -39,16 +39,16 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 	}{
 		{
 			site: abi.Site{PMI: bothPlugins, Binds: []string{"/scratch"}},
-			want: "srun --mpi=pmi2 --ntasks=4 env -u PYTHONPATH … -u LD_PRELOAD … " +
-				"apptainer exec --nv --bind /scratch '/images/a b.sif' job",
+			want: "srun --mpi=pmi2 --ntasks=4 sh -c 'unset PYTHONPATH … " +
+				"apptainer exec … --nv --bind /scratch '/images/a b.sif' … job",
 		},
 		{
 			site: abi.Site{MPI: "mpich", Runtime: abi.Singularity},
-			want: "mpirun -np 4 env … singularity exec",
+			want: "mpirun -np 4 sh … singularity exec",
 		},
 		{
 			site: abi.Site{Partition: "h100", Sbatch: []string{"-A ml", `--comment="a b"`}},
-			want: "--partition=h100 -A ml '--comment=a b' env",
+			want: "--partition=h100 -A ml '--comment=a b' sh",
 		},
 		{
 			site: abi.Site{GPUsPerNode: 2, Sbatch: []string{"--array=1-3", "-n 8"}},
@@ -56,15 +56,15 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 		},
 		{
 			site: abi.Site{Partition: "h100", Sbatch: []string{"-p other"}},
-			want: "--ntasks=4 -p other env",
+			want: "--ntasks=4 -p other sh",
 		},
 		{
 			site: abi.Site{Fabric: abi.EFA},
-			want: "MPIR_CVAR_CH4_NETMOD=ofi apptainer",
+			want: "MPIR_CVAR_CH4_NETMOD=ofi job",
 		},
 		{
 			site: abi.Site{Launcher: "srun", MPI: "craympich", MPIMode: abi.Bind, Runtime: abi.Sarus},
-			want: "--mpi=cray_shasta … sarus run --mpi '/images/a b.sif' env",
+			want: "--mpi=cray_shasta … sarus run … --mpi '/images/a b.sif' sh",
 		},
 		{
 			site: abi.Site{PMI: bothPlugins, MPI: "openmpi", MPIMode: abi.Wi4MPI},
@@ -72,11 +72,11 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 		},
 		{
 			site: abi.Site{Runtime: abi.Enroot, Binds: []string{"/a:/b:ro"}},
-			want: "'--container-image=/images/a b.sif' --container-mounts=/a:/b:ro env",
+			want: "/a:/b:ro … --container-mounts= … sh srun … '--container-image=/images/a b.sif' sh",
 		},
 		{
 			site: abi.Site{Runtime: abi.PodmanHPC},
-			want: "podman-hpc run … '--env=PMI*' … --gpu",
+			want: "podman-hpc run … --userns=keep-id … --gpu",
 		},
 		{
 			site: abi.Site{Binds: []string{"/a,b"}},

@@ -31,6 +31,16 @@ func (j Job) ModuleDefinition(imageVariables []string) string {
 	return runtime.ModuleDefinition(j.container(), imageVariables)
 }
 
+// moduleSrunOption returns shell text for the option with which srun enters a module's image.
+// It is empty if the module's commands do that themselves.
+func (j Job) moduleSrunOption() string {
+	option := runtimes.Of(j.Site).SrunOption
+	if option == "" {
+		return ""
+	}
+	return option + `="$` + runtimes.DefinitionVariable + `"`
+}
+
 // RuntimeAdvice says what the user must do about the parts of the job that its runtime would refuse.
 func (j Job) RuntimeAdvice() []string {
 	if j.Prefix != "" {

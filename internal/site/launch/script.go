@@ -24,6 +24,9 @@ func (j Job) Script(nodes int, command []string) string {
 	lines := append([]string{"#!/bin/bash"}, scheduler.directives(size, steps, command == nil)...)
 	lines = append(lines, "set -euo pipefail", `trap 'echo "`+Failure+`"' ERR`)
 	lines = append(lines, scheduler.setup()...)
+	if definition := j.Definition(); definition != nil {
+		lines = append(lines, "", definition.ShellCommand())
+	}
 	for _, step := range steps {
 		lines = append(lines, "")
 		stepSize := size

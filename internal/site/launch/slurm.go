@@ -80,7 +80,7 @@ func (s slurm) launch(ranks int, step step) invocation {
 		return invocation{args: slices.Concat(s.job.ContainerCommand(), inContainer)}
 	default:
 		srun := slices.Concat(s.srun(step), s.sizeOptions(ranks, step), s.requestOptions(ranks, step))
-		return invocation{args: slices.Concat(srun, s.job.containerUnderSrun(), inContainer)}
+		return invocation{args: slices.Concat(s.job.beforeSrun(), srun, s.job.containerUnderSrun(), inContainer)}
 	}
 }
 
@@ -204,7 +204,8 @@ func (s slurm) run(size layout, step step) invocation {
 		srun = append(srun, "--export=ALL")
 	}
 	inContainer := step.inContainer(strconv.Itoa(size.perNode), s.rankCommand(step))
-	return invocation{args: slices.Concat(srun, s.stepOptions(), s.job.containerUnderSrun(), inContainer)}
+	srun = slices.Concat(s.job.beforeSrun(), srun, s.stepOptions())
+	return invocation{args: slices.Concat(srun, s.job.containerUnderSrun(), inContainer)}
 }
 
 // stepOptions returns those of the site's options that an srun inside a job needs.

@@ -2,6 +2,7 @@ package modulefiles
 
 import (
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -43,56 +44,70 @@ func commandsOf(entry pins.Entry) map[string]string {
 	return commands
 }
 
+const scriptStart = "#!/bin/sh\n# Written by `stackbuild pin --install`.\n"
+
 // scriptHeader puts the user's active virtualenv on the container's PATH, unless another Python made it.
 // Only Apptainer and Singularity read these variables.
-const scriptHeader = "#!/bin/sh\n# Written by `stackbuild pin --install`.\n" +
+const scriptHeader = scriptStart +
 	`if grep -qsx 'home = /opt/stack/bin' "${VIRTUAL_ENV-/none}/pyvenv.cfg"; then
   export APPTAINERENV_PREPEND_PATH="$VIRTUAL_ENV/bin" SINGULARITYENV_PREPEND_PATH="$VIRTUAL_ENV/bin"
 fi
 `
 
-// wrapperScript returns a script that runs a program in the image. It uses the job of the partition
+// wrapperScript returns a script that runs a job's command in the image. It uses the job of the partition
 // that it runs in, or else the first job. A command is a script, and not a shell function, so that srun can start it.
-func wrapperScript(jobs []launch.Job, program string) string {
+func wrapperScript(jobs []launch.Job, commandOf func(launch.Job) []string) string {
+	lineOf := func(job launch.Job) string {
+		return execLine(slices.Concat(job.ContainerCommand(), commandOf(job)))
+	}
+
 	var script strings.Builder
 	script.WriteString(scriptHeader)
 
 	if len(jobs) > 1 {
-		script.WriteString("case ${SLURM_JOB_PARTITION-} in\n")
+		fmt.Fprintf(&script, "case ${%s-} in\n", jobs[0].PartitionVariable())
 		for _, job := range jobs[1:] {
 			for _, partition := range job.Partitions() {
-				fmt.Fprintf(&script, "%s) %s ;;\n", quote.Shell(partition), execLine(job, program))
+				fmt.Fprintf(&script, "%s) %s ;;\n", quote.Shell(partition), lineOf(job))
 			}
 		}
 		script.WriteString("esac\n")
 	}
 
-	script.WriteString(execLine(jobs[0], program) + "\n")
+	script.WriteString(lineOf(jobs[0]) + "\n")
 	return script.String()
 }
 
-func execLine(job launch.Job, program string) string {
-	return "exec " + launch.Line(append(job.ContainerCommand(), program)) + ` "$@"`
+func execLine(command []string) string {
+	return "exec " + launch.Line(command) + ` "$@"`
 }
 
-// addCommands writes a version's commands, and returns their directory. That is named by its content,
-// so that a change to the site makes a new one, and running jobs keep theirs.
+// addCommands writes a version's commands, and returns their directory.
 func (d Dir) addCommands(version Version) (string, error) {
 	scripts := map[string]string{}
 	for name, program := range commandsOf(version.Entry) {
-		scripts[name] = wrapperScript(version.Jobs, program)
+		scripts[name] = wrapperScript(version.Jobs, func(launch.Job) []string { return []string{program} })
 	}
-	names := slices.Sorted(maps.Keys(scripts))
+	if slices.ContainsFunc(version.Jobs, func(job launch.Job) bool { return job.RankCommand() != nil }) {
+		scripts[launch.RankProgram] = wrapperScript(version.Jobs, launch.Job.RankCommand)
+	}
+	return d.addFiles("commands", version, scripts, 0o755)
+}
+
+// addFiles writes some files of a version in a new directory under parent, and returns that. It is named by
+// its content, so that a change to the site makes a new one, and running jobs keep theirs.
+func (d Dir) addFiles(parent string, version Version, files map[string]string, mode fs.FileMode) (string, error) {
+	names := slices.Sorted(maps.Keys(files))
 
 	content := digest.SHA256.Digester()
 	for _, name := range names {
-		fmt.Fprintf(content.Hash(), "%s\x00%s\x00", name, scripts[name])
+		fmt.Fprintf(content.Hash(), "%s\x00%s\x00", name, files[name])
 	}
-	dir := d.join("commands", version.ShortDigest()+"-"+content.Digest().Encoded()[:pins.ShortDigestLength])
+	dir := d.join(parent, version.ShortDigest()+"-"+content.Digest().Encoded()[:pins.ShortDigestLength])
 
 	// The directory need not appear atomically, because no module file names it until it is complete.
 	for _, name := range names {
-		if err := writeFile(filepath.Join(dir, name), 0o755, scripts[name]); err != nil {
+		if err := writeFile(filepath.Join(dir, name), mode, files[name]); err != nil {
 			return "", err
 		}
 	}

@@ -2,6 +2,7 @@
 //
 //	images/                 a SIF file or a squashfs for each image (images.go)
 //	commands/               scripts, such as python, that run a program in an image (commands.go)
+//	edf/                    the files from which CSCS's Container Engine starts an image (definitions.go)
 //	modules/lmod/, tcl/     module files that put those scripts on PATH (modules.go)
 //	revoked/                the warnings that the modules of revoked images print (notices.go)
 //

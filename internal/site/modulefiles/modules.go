@@ -20,6 +20,8 @@ type Version struct {
 	pins.Entry
 	// Jobs has the job for the whole cluster first, and then those for its partitions.
 	Jobs []launch.Job
+	// ImageVariables are those that the image sets, as NAME=VALUE. Only a runtime's definition file needs them.
+	ImageVariables []string
 }
 
 // LmodPath returns the directory that `module use` takes under Lmod.
@@ -38,10 +40,15 @@ func IsLmodOnly(name string) bool {
 }
 
 // AddModule writes a version's commands, and then the module files that refer to them.
-func (d Dir) AddModule(name string, version Version) error {
+// It returns the paths of the definition files that it wrote for the runtime, of which the module names the first.
+func (d Dir) AddModule(name string, version Version) (definitions []string, err error) {
 	commandsDir, err := d.addCommands(version)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	definitions, err = d.addDefinitions(version)
+	if err != nil {
+		return nil, err
 	}
 
 	text := moduleText{
@@ -51,9 +58,12 @@ func (d Dir) AddModule(name string, version Version) error {
 		imagePath:   version.Jobs[0].Image,
 		noticePath:  d.noticePath(version.Entry),
 	}
-	lmodErr := writeFile(filepath.Join(d.LmodPath(), text.name+".lua"), 0o644, text.render(lmodTemplate, luaString))
-	tclErr := writeFile(filepath.Join(d.TclPath(), text.name), 0o644, text.render(tclTemplate, tclString))
-	return errors.Join(lmodErr, tclErr)
+	if len(definitions) > 0 {
+		text.definitionPath = definitions[0]
+	}
+	lmodErr := writeFile(filepath.Join(d.LmodPath(), text.name+".lua"), 0o644, text.render(lua))
+	tclErr := writeFile(filepath.Join(d.TclPath(), text.name), 0o644, text.render(tcl))
+	return definitions, errors.Join(lmodErr, tclErr)
 }
 
 // HasModule reports whether an entry can be loaded under a name.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"stackbuild/internal/site/runtimes"
 )
 
 // moduleText is what a module file says, in either language. The templates refer to its fields by position.
@@ -13,13 +15,28 @@ type moduleText struct {
 	commandsDir string // %[3]s
 	imagePath   string // %[4]s
 	noticePath  string // %[5]s; this file exists only while the image is revoked
+	// definitionPath is empty unless the runtime starts from a file. The statement that sets it is %[6]s.
+	definitionPath string
 }
+
+// A language is that of one module system's files.
+type language struct {
+	template string
+	// setenv is the format of the statement that sets a variable, given its name and its quoted value.
+	setenv string
+	quote  func(string) string
+}
+
+var (
+	lua = language{template: lmodTemplate, setenv: "setenv(%q, %s)\n", quote: luaString}
+	tcl = language{template: tclTemplate, setenv: "setenv %s %s\n", quote: tclString}
+)
 
 const lmodTemplate = `-- Written by "stackbuild pin --install".
 whatis(%[2]s)
 prepend_path("PATH", %[3]s)
 setenv("STACKBUILD_IMAGE", %[4]s)
-family("stackbuild")
+%[6]sfamily("stackbuild")
 
 if mode() == "load" then
   local notice = io.open(%[5]s)
@@ -37,7 +54,7 @@ conflict [file dirname [module-info name]]
 if {[info commands family] ne ""} {family stackbuild}
 prepend-path PATH %[3]s
 setenv STACKBUILD_IMAGE %[4]s
-
+%[6]s
 if {[module-info mode load] && [file readable %[5]s]} {
   set notice [open %[5]s]
   puts -nonewline stderr [join [list warning: %[1]s [read $notice]]]
@@ -46,9 +63,14 @@ if {[module-info mode load] && [file readable %[5]s]} {
 `
 
 // render fills in a template, with each value quoted as a string of the template's language.
-func (m moduleText) render(template string, quote func(string) string) string {
-	return fmt.Sprintf(template,
-		quote(m.name), quote(m.summary), quote(m.commandsDir), quote(m.imagePath), quote(m.noticePath))
+func (m moduleText) render(in language) string {
+	quote := in.quote
+	setDefinition := ""
+	if m.definitionPath != "" {
+		setDefinition = fmt.Sprintf(in.setenv, runtimes.DefinitionVariable, quote(m.definitionPath))
+	}
+	return fmt.Sprintf(in.template,
+		quote(m.name), quote(m.summary), quote(m.commandsDir), quote(m.imagePath), quote(m.noticePath), setDefinition)
 }
 
 // luaString quotes text for Lua. It uses decimal escapes, which every release of Lua has.

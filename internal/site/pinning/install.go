@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -119,7 +120,7 @@ func (in *installer) installPin(ctx context.Context, file *pins.File, name strin
 	if err := in.addImages(ctx, file, pin.Current, sites); err != nil {
 		return nil, nil, err
 	}
-	jobs, err := in.addModule(ctx, name, pin.Current, sites)
+	jobs, definitions, err := in.addModule(ctx, name, pin.Current, sites)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -127,9 +128,9 @@ func (in *installer) installPin(ctx context.Context, file *pins.File, name strin
 		return nil, nil, err
 	}
 	line.File = jobs[0].Image
-	line.Launch = launch.Line(append(jobs[0].Launcher(), "python"))
+	line.Launch = jobs[0].ModuleLine()
 
-	var notes []string
+	notes := runtimeNotes(name, jobs, definitions)
 	if modulefiles.IsLmodOnly(name) {
 		notes = append(notes, "only Lmod can load "+name+", as Environment Modules takes no name with one of [ { + = ~")
 	}
@@ -147,7 +148,7 @@ func (in *installer) syncEarlierModules(ctx context.Context, name string, pin *p
 		if !in.hasImages(entry, sites) {
 			continue
 		}
-		if _, err := in.addModule(ctx, name, entry, sites); err != nil {
+		if _, _, err := in.addModule(ctx, name, entry, sites); err != nil {
 			return err
 		}
 	}
@@ -223,14 +224,50 @@ func (in *installer) addImage(ctx context.Context, file *pins.File, entry pins.E
 }
 
 // addModule writes the module of an entry whose image is installed, and returns the jobs that its commands run.
+// It also returns the paths of the definition files that it wrote for the runtime.
 func (in *installer) addModule(
 	ctx context.Context, name string, entry pins.Entry, sites []abi.Site,
-) ([]launch.Job, error) {
-	jobs, err := in.jobsFor(ctx, entry, sites)
+) (jobs []launch.Job, definitions []string, err error) {
+	jobs, err = in.jobsFor(ctx, entry, sites)
+	if err != nil {
+		return nil, nil, err
+	}
+	variables, err := in.imageVariables(ctx, entry, sites)
+	if err != nil {
+		return nil, nil, err
+	}
+	definitions, err = in.dir.AddModule(name, modulefiles.Version{Entry: entry, Jobs: jobs, ImageVariables: variables})
+	return jobs, definitions, err
+}
+
+// imageVariables reads the variables of an installed image, if the definition file of a site's runtime needs them.
+func (in *installer) imageVariables(ctx context.Context, entry pins.Entry, sites []abi.Site) ([]string, error) {
+	index := slices.IndexFunc(sites, func(site abi.Site) bool { return runtimes.Of(site).ModuleDefinition != nil })
+	if index < 0 {
+		return nil, nil
+	}
+	installed := in.dir.Image(entry.Digest, runtimes.Of(sites[index]).InstallForm)
+	opened, err := in.request.Access.Open(ctx, installed, in.request.Scratch)
 	if err != nil {
 		return nil, err
 	}
-	return jobs, in.dir.AddModule(name, modulefiles.Version{Entry: entry, Jobs: jobs})
+	defer opened.Close()
+	return opened.Config.Config.Env, nil
+}
+
+// runtimeNotes says what the runtime would refuse of a module's jobs, and which definition files it has.
+func runtimeNotes(name string, jobs []launch.Job, definitions []string) []string {
+	var notes []string
+	for _, job := range jobs {
+		for _, advice := range job.RuntimeAdvice() {
+			notes = append(notes, fmt.Sprintf("for %s to run on %s, %s", name, job.Site.Name, advice))
+		}
+	}
+	if len(definitions) > 1 {
+		notes = append(notes, fmt.Sprintf("%s sets %s to %s; in a partition, give srun that partition's file: %s",
+			name, runtimes.DefinitionVariable, definitions[0], strings.Join(definitions[1:], ", ")))
+	}
+	return notes
 }
 
 // jobsFor returns how to start an installed image on each site.
@@ -252,6 +289,9 @@ func (in *installer) jobsFor(ctx context.Context, entry pins.Entry, sites []abi.
 				return nil, err
 			}
 			hostMPI = audited.HostMPI
+		}
+		if replacement := hostMPI[site.Name]; replacement != nil && replacement.Err != nil {
+			return nil, replacement.Err
 		}
 
 		jobs = append(jobs, launch.Job{

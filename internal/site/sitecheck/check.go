@@ -82,6 +82,8 @@ type SiteOutcome struct {
 	// Launch is Command, quoted for a shell.
 	Launch  string   `json:"launch,omitempty"`
 	Command []string `json:"command,omitempty"`
+	// EDF is the file that Launch refers to, where the runtime needs one. A job script writes it by itself.
+	EDF *runtimes.Definition `json:"edf,omitempty"`
 	// Advice says what to do before the line is used.
 	Advice string `json:"advice,omitempty"`
 	// Sbatch or Qsub is the job script, if the request asked for one for the site's scheduler.
@@ -203,6 +205,8 @@ func outcomeOn(site abi.Site, result Result, request Request) (SiteOutcome, erro
 
 	outcome.Command = job.LaunchCommand(request.Ranks, request.Command)
 	outcome.Launch = launch.Line(outcome.Command)
+	outcome.EDF = job.Definition()
+	advice = append(advice, job.RuntimeAdvice()...)
 	if request.wantsScriptFor(site) {
 		outcome.setScript(site, job.Script(request.Nodes, request.Command))
 		advice = append(advice, job.ScriptAdvice(request.Nodes, request.Command)...)
