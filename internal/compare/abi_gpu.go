@@ -72,7 +72,24 @@ func (d *abiDiffer) compareCUDA() {
 		"it matters only through the driver and the GPUs, which are checked separately")
 	d.recordVersion("cuda.min_driver", a.MinDriver, b.MinDriver,
 		breaking("a cluster with an older driver ran A, and cannot run B"), compatible("newer drivers run older code"))
+	d.compareCompat(a.Compat, b.Compat)
 	d.compareGPUCode(a.GPUCode, b.GPUCode)
+}
+
+// compareCompat compares two forward-compatibility drivers, either of which may be nil.
+func (d *abiDiffer) compareCompat(a, b *abi.CompatDriver) {
+	var from, to abi.CompatDriver
+	if a != nil {
+		from = *a
+	}
+	if b != nil {
+		to = *b
+	}
+	effect := compatible("B makes up for every older driver that A did")
+	if slices.ContainsFunc(from.Branches, func(branch int) bool { return !slices.Contains(to.Branches, branch) }) {
+		effect = breaking("A made up for an older driver for which B does not")
+	}
+	d.record("cuda.compat", cmp.Or(from.Version, none), cmp.Or(to.Version, none), effect)
 }
 
 func describeCUDA(cuda *abi.CUDA) string {

@@ -29,6 +29,7 @@ var imageInputs = []string{
 	lock.BaseInput,
 	lock.FromInput,
 	lock.MPISourceInput,
+	lock.CompatInput,
 }
 
 // imageKind is the kind of a base image, a toolchain image or a toolkit, when it is listed among packages.
@@ -82,6 +83,8 @@ func pinsOf(cell lock.Cell) inventory {
 				File:   strings.Join(input.Request.Specs(), " "),
 				SHA256: strings.TrimPrefix(input.Image.Digest, "sha256:"),
 			})
+			// That stands for the archives of a toolkit too.
+			continue
 		}
 		for _, local := range input.Request.Local {
 			pins.add(slot{name: local.Name, kind: abi.PythonPackage, place: place}, Build{Version: local.Version})

@@ -113,7 +113,9 @@ func predictCUDA(cell lock.Cell, wheel abi.Wheel) *abi.CUDA {
 	if toolkit := cell[lock.ToolkitInput].Image; toolkit != nil {
 		nvcc = toolkit.CUDA
 	}
+	compat, _ := cell[lock.CompatInput].Find(rules.CompatPackage)
 	return &abi.CUDA{
+		Compat:    rules.LookUpCompat(compat.Version),
 		Runtime:   wheel.CUDA,
 		NVCC:      cmp.Or(nvcc, stack.None),
 		MinDriver: rules.MinDriver(wheel.CUDA, nvcc),

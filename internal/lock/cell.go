@@ -31,6 +31,8 @@ const (
 	ToolsInput = "tools"
 	// StubsInput holds the stubs of the GPU driver's libraries.
 	StubsInput = "stubs"
+	// CompatInput holds the forward-compatibility driver.
+	CompatInput = "cuda-compat"
 )
 
 // The names of the inputs that the user supplies. Each of the images is named after the attribute that gives it.
@@ -74,6 +76,7 @@ type Input struct {
 	// It is not stored.
 	Undated []string
 	// Image is set instead of Files if the request is for an image or a directory.
+	// A toolkit that comes as archives has both.
 	Image *abi.Image
 
 	// Unavailable is set instead of Files if nothing satisfies the request, and says why.

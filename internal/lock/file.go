@@ -69,6 +69,7 @@ const (
 	FromIndex     = "index."
 	FromWheel     = "wheel."
 	FromMPI       = "mpi."
+	FromToolkit   = "toolkit."
 	FromExtension = "extension."
 	FromPackage   = "package."
 )

@@ -184,10 +184,12 @@ func (s storedInput) toInput(files map[string]File) (Input, error) {
 // validate checks that the input has what its kind of request needs. The error's text continues a sentence about it.
 func (i Input) validate() error {
 	needsDigest := i.Request.Kind == Image || i.Request.Kind == Directory
-	if needsDigest && i.Image != nil && sha256Pattern.MatchString(strings.TrimPrefix(i.Image.Digest, "sha256:")) {
+	hasDigest := i.Image != nil && sha256Pattern.MatchString(strings.TrimPrefix(i.Image.Digest, "sha256:"))
+	if needsDigest && hasDigest {
 		return nil
 	}
-	if needsDigest || i.Image != nil {
+	// The archives of a toolkit have a digest as well as files.
+	if needsDigest || i.Image != nil && (!hasDigest || i.Request.Kind != Sdist) {
 		return errors.New("has no valid digest")
 	}
 

@@ -104,6 +104,8 @@ type CUDA struct {
 	NVCC string
 	// Architectures are the compute capabilities to compile for, such as 80 for sm_80.
 	Architectures []int
+	// Compat is the forward-compatibility driver, or nil.
+	Compat *abi.CompatDriver
 }
 
 // HasKernels reports whether anything is compiled with CUDA.

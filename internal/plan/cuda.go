@@ -32,9 +32,10 @@ func (p subproblem) usesToolkit() bool {
 	return p.settings.Toolkit.Name != ""
 }
 
-// needsNVCC reports whether Horovod or an extension is compiled with CUDA.
+// needsNVCC reports whether Horovod, an extension or a library is compiled with CUDA.
 func (p subproblem) needsNVCC() bool {
-	return p.horovodUsesCUDA() || slices.ContainsFunc(p.settings.Extensions, p.compilesWithCUDA)
+	hasCUDALibrary := p.hasCUDA() && slices.ContainsFunc(p.settings.Libraries, stack.Library.NeedsCUDA)
+	return hasCUDALibrary || p.horovodUsesCUDA() || slices.ContainsFunc(p.settings.Extensions, p.compilesWithCUDA)
 }
 
 func (p subproblem) horovodUsesCUDA() bool {
@@ -90,10 +91,15 @@ func (p subproblem) obstacleToNewerNVCC() string {
 	if len(gpus) > 0 && gpus[0] < slices.Min(release.GPUs) {
 		return fmt.Sprintf("cannot compile for sm_%d", gpus[0])
 	}
-	if p.release.wheel.Name == frameworks.PyTorch && slices.ContainsFunc(p.settings.Extensions, p.compilesWithCUDA) {
+	if p.usesPyTorchBuilder() {
 		return "would be refused by PyTorch's extension builder"
 	}
 	return ""
+}
+
+// usesPyTorchBuilder reports whether PyTorch's extension builder runs nvcc. It rejects another major release.
+func (p subproblem) usesPyTorchBuilder() bool {
+	return p.release.wheel.Name == frameworks.PyTorch && slices.ContainsFunc(p.settings.Extensions, p.compilesWithCUDA)
 }
 
 // planCUDA returns the GPU side of a build that uses the given nvcc, or nil for a CPU wheel.
@@ -102,13 +108,27 @@ func (s *solver) planCUDA(p subproblem, nvcc string) (*CUDA, []abi.Finding) {
 		return nil, nil
 	}
 	cuda := &CUDA{Runtime: p.release.wheel.CUDA, NVCC: nvcc}
+	var compatFindings []abi.Finding
+	cuda.Compat, compatFindings = planCompat(p, version.Max(cuda.Runtime, nvcc))
 	if nvcc == "" {
-		return cuda, nil
+		return cuda, compatFindings
 	}
 
 	architectures, findings := planArchitectures(p, nvcc)
 	cuda.Architectures = architectures
-	return cuda, append(s.checkNVCCIsAvailable(p, nvcc), findings...)
+	return cuda, slices.Concat(s.checkNVCCIsAvailable(p, nvcc), findings, compatFindings)
+}
+
+// planCompat returns the forward-compatibility driver for a build's newest CUDA, if the stack asks for one.
+func planCompat(p subproblem, cuda string) (*abi.CompatDriver, []abi.Finding) {
+	if !p.settings.Compat {
+		return nil, nil
+	}
+	if compat := rules.ChooseCompat(cuda, p.settings.Sites); compat != nil {
+		return compat, nil
+	}
+	message := "cuda.compat has no effect, because no forward-compatibility driver is known for CUDA " + cuda
+	return nil, []abi.Finding{rules.SiteCompat.Finding(abi.Warning, message, "remove cuda.compat")}
 }
 
 // checkNVCCIsAvailable checks that the user's toolkit, or else a package, has a version of nvcc.
@@ -118,8 +138,13 @@ func (s *solver) checkNVCCIsAvailable(p subproblem, nvcc string) []abi.Finding {
 			return s.checkRuledOut(p, Rejection{NVCC: nvcc})
 		}
 		oldest := catalogue.Components().NVCC.Oldest()
-		finding := errorFinding(rules.NVCCUnavailable,
-			"give a CUDA "+nvcc+" toolkit in cuda.toolkit, which needs no newer driver",
+		need := rules.ToolkitNeed{
+			Runtime:   nvcc,
+			Sites:     p.settings.Sites,
+			GPUs:      p.settings.Architectures,
+			SameMajor: p.usesPyTorchBuilder(),
+		}
+		finding := errorFinding(rules.NVCCUnavailable, need.Fix(),
 			"the kernels for %s need nvcc %s, and none before %s is packaged", p.release.wheel.Package, nvcc, oldest)
 		if obstacle := p.obstacleToNewerNVCC(); obstacle != "" && isOlderThanPackagedNVCC(p.release.wheel.CUDA) {
 			finding.Message += "; nvcc " + oldest + " " + obstacle
@@ -199,6 +224,7 @@ func (c *CUDA) compiledCode() abi.GPUCode {
 // Its GPUs are those that can run both the wheel and Horovod.
 func (c *CUDA) predict(wheel abi.Wheel) *abi.CUDA {
 	predicted := &abi.CUDA{Runtime: c.Runtime, NVCC: c.NVCC, MinDriver: rules.MinDriver(c.Runtime, c.NVCC)}
+	predicted.Compat = c.Compat
 	switch {
 	case c.NVCC == "":
 		predicted.GPUCode = wheel.GPUCode

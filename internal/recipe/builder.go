@@ -44,6 +44,7 @@ func NewActivated(build plan.Build, inputs lock.Cell, activation map[string]stri
 	b.addDevelTools()
 	root := b.addCopiesAndCommands()
 	root = b.addGPUTools(root)
+	root = b.addDriverSelector(root)
 	root = b.addLinkerCache(root)
 	b.addTests(root)
 

@@ -11,6 +11,7 @@ import (
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/install"
 	"stackbuild/internal/plan"
+	"stackbuild/internal/stack"
 )
 
 // usesCondaCUDA reports whether a GPU build gets CUDA's libraries from conda's cudatoolkit package.
@@ -193,12 +194,13 @@ func horovodCUDAEnv(build plan.Build) []string {
 }
 
 // needsStubs reports whether anything in the image may link against the GPU driver, and so fail to load without it.
-// Some frameworks do, and so may any extension that is compiled with CUDA.
+// Some frameworks do, and so may any extension or library that is compiled with CUDA.
 func needsStubs(build plan.Build) bool {
 	if build.CUDA == nil {
 		return false
 	}
-	return frameworkOf(build).CUDA.LinksDriver || slices.ContainsFunc(build.Extensions, usesCUDA)
+	return frameworkOf(build).CUDA.LinksDriver || slices.ContainsFunc(build.Extensions, usesCUDA) ||
+		slices.ContainsFunc(build.Declared.Libraries, stack.Library.NeedsCUDA)
 }
 
 // stubsEnv returns the variable that tells a step's script where the driver stubs are, if the build needs them.

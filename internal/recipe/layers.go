@@ -66,6 +66,7 @@ func packageLayers(build plan.Build, inputs lock.Cell) []Layer {
 		newBuildToolsLayer(inputs),
 		packageLayer(horovodSourceLayer, sources[HorovodSourceGroup], install.Target{Prefix: "/build/horovod"}),
 		newSourceOnlyLayer(sources[sourceOnlyGroup]),
+		newCompatLayer(inputs),
 		newSystemLayer(build.Platform, inputs),
 		newNVCCLayer(build.Platform, inputs),
 		newStubsLayer(build.Platform, inputs),

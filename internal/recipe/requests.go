@@ -55,6 +55,9 @@ func Requests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
 	}
 
 	limitGLIBC(requests, build)
+	if compat := compatOf(build); compat != nil {
+		requests[lock.CompatInput] = compatRequest(compat)
+	}
 	return requests
 }
 

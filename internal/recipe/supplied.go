@@ -66,3 +66,12 @@ func writeLinkerSettings(tree *layer.Tree, target platform.Platform) {
 	lastDirs := append(target.LibraryDirs(), stackLibraryDir)
 	tree.PutBytes("/etc/ld.so.conf.d/zzz-stackbuild.conf", 0o644, []byte(strings.Join(lastDirs, "\n")+"\n"))
 }
+
+// ToolkitRequest returns the request under which a lock pins the archives of a CUDA toolkit.
+func ToolkitRequest(archives []lock.File) lock.Request {
+	var specs []string
+	for _, archive := range archives {
+		specs = append(specs, archive.FileName+"#"+archive.SHA256)
+	}
+	return lock.Request{Kind: lock.Sdist, Groups: []lock.Group{group(lock.ToolkitInput, specs...)}}
+}

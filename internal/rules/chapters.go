@@ -38,7 +38,8 @@ var Chapters = []Chapter{
 	{
 		Title: "Sites",
 		Rules: []*Rule{
-			SiteDriver, SiteGPU, SitePTX, SiteCuDNN, SiteTriton, IdleGPUs, SiteCPU, SitePeers, SiteMPI, SitePMI,
+			SiteDriver, SiteCompat,
+			SiteGPU, SitePTX, SiteCuDNN, SiteTriton, IdleGPUs, SiteCPU, SitePeers, SiteMPI, SitePMI,
 			SiteWi4MPI, SiteFabric, SiteNCCLFabric, SiteGLIBC, SiteCompression, SiteConflict, PinStanding,
 		},
 	},

@@ -114,8 +114,9 @@ func checkNVCCRelease(f *Facts, r *report) {
 	case version.Major(nvcc) < version.Major(runtime):
 		r.add(abi.Error, "use nvcc "+runtime, mismatch+", an earlier major release", f.framework(), runtime, nvcc)
 	case version.Major(nvcc) > version.Major(runtime) && f.CUDA.MinDriver != "":
-		fix := "check the driver's version with nvidia-smi on the cluster; if it is older, give a CUDA " + runtime +
-			" toolkit in cuda.toolkit, with no cuda.nvcc"
+		// The fix must not depend on the sites, or `check` would take the finding for one that they cause.
+		need := ToolkitNeed{Runtime: runtime, SameMajor: f.toolkitNeed().SameMajor || version.Major(nvcc) <= 11}
+		fix := "check the driver's version with nvidia-smi on the cluster; if it is older, " + need.Fix()
 		r.add(abi.Warning, fix, mismatch+", so the image needs driver %s or later",
 			f.framework(), runtime, nvcc, f.CUDA.MinDriver)
 	case version.Compare(nvcc, runtime) != 0:

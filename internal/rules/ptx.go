@@ -64,23 +64,23 @@ var SitePTX = &Rule{
 }
 
 func checkSitePTX(f *Facts, r *report) {
-	for _, site := range f.Sites {
+	for _, site := range f.sitesWithCompat() {
 		// SiteDriver reports a driver that cannot even run compiled kernels.
 		if site.Driver == "" || f.CUDA != nil && certainlyBefore(site.Driver, f.CUDA.MinDriver) {
 			continue
 		}
-		if checkPTXOf(site, r, abi.Error, f.framework(), f.frameworkTargets(), f.fixForWheelKernels) {
+		if f.checkPTXOf(site, r, abi.Error, f.framework(), f.frameworkTargets(), f.fixForWheelKernels) {
 			// Another build of the framework takes other builds of its extensions.
 			continue
 		}
 		if f.CUDA != nil && f.Wheel.Empty() && len(f.Kernels) == 0 {
 			// A manifest does not say whose PTX it lists, so the older compiler is assumed.
 			targets := f.CUDA.Targets(PTXVersion(f.oldestCUDA()))
-			checkPTXOf(site, r, abi.Error, "the image", targets, f.fixForSharedKernels)
+			f.checkPTXOf(site, r, abi.Error, "the image", targets, f.fixForSharedKernels)
 		}
 		for _, pkg := range f.otherKernels() {
 			fix := func(gpu int) string { return f.fixForPackageKernels(pkg, gpu) }
-			checkPTXOf(site, r, pkg.severity(), pkg.name(), pkg.targets(), fix)
+			f.checkPTXOf(site, r, pkg.severity(), pkg.name(), pkg.targets(), fix)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (f *Facts) oldestCUDA() string {
 
 // checkPTXOf reports each of a site's GPUs for which a package has only PTX that the driver cannot compile.
 // It returns whether there was one.
-func checkPTXOf(
+func (f *Facts) checkPTXOf(
 	site abi.Site, r *report, severity abi.Severity, name string, targets abi.GPUTargets, fix func(gpu int) string,
 ) bool {
 	found := false
@@ -106,7 +106,7 @@ func checkPTXOf(
 		}
 		found = true
 		driver := lookUpPTX(ptx.ISA).Driver
-		r.add(severity, eitherFix(fix(gpu), upgradeDriver(site, driver)),
+		r.add(severity, eitherFix(fix(gpu), f.fixByCompat(site, driver), upgradeDriver(site, driver)),
 			"%s has sm_%d GPUs and driver %s, and %s has only PTX %s for them, which needs driver %s or later",
 			site.Name, gpu, site.Driver, name, ptx.ISA, driver)
 	}

@@ -87,6 +87,13 @@ var ruleCases = []struct {
 		},
 	},
 	{
+		rule: SiteCompat, severity: abi.Warning, message: "provided that its GPUs are data-centre models",
+		change: func(f *Facts) {
+			f.CUDA.Compat = &abi.CompatDriver{Version: "575.57.08", Branches: []int{470}}
+			f.Sites[0].Driver = "470.82.01"
+		},
+	},
+	{
 		rule: SiteCuDNN, severity: abi.Error, message: "the cuDNN of x has no kernels for any before sm_80",
 		change: func(f *Facts) {
 			f.Wheel.CUDA = "12.1"

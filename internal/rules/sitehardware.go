@@ -14,10 +14,11 @@ import (
 var SiteDriver = &Rule{
 	ID:    "site-driver",
 	Title: "The site's GPU driver is too old",
-	Explanation: "The wheel's CUDA or nvcc, whichever is newer, determines the oldest driver that works. " +
+	Explanation: "The newest of the wheel's CUDA, nvcc and NCCL's CUDA determines the oldest driver that works. " +
 		"From CUDA 11 on, the first driver of a major release runs all of its minor releases.",
 	Fix: "Choose a wheel for an older CUDA, or have the driver upgraded. PyTorch's own index has builds of each " +
-		"release for several CUDAs.",
+		"release for several CUDAs. If only nvcc is too new, set cuda.toolkit. On data-centre GPUs, cuda.compat " +
+		"can make up for a driver from 535 on.",
 	Source:           "https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/",
 	Waivable:         true,
 	topic:            OnCompilers,
@@ -30,21 +31,35 @@ func checkSiteDriver(f *Facts, r *report) {
 	if f.CUDA == nil {
 		return
 	}
-	for _, site := range f.Sites {
+	for _, site := range f.sitesWithCompat() {
 		if !certainlyBefore(site.Driver, f.CUDA.MinDriver) {
 			continue
 		}
-		fix := eitherFix(f.fixForOlderDriver(site), upgradeDriver(site, f.CUDA.MinDriver))
-		r.add(abi.Error, fix, "%s has driver %s, and CUDA %s needs %s or later",
-			site.Name, site.Driver, version.Max(f.CUDA.Runtime, f.CUDA.NVCC), f.CUDA.MinDriver)
+		needed := f.CUDA.MinDriver
+		fix := eitherFix(f.fixForOlderDriver(site), f.fixByCompat(site, needed), upgradeDriver(site, needed))
+		finding := r.add(abi.Error, fix, "%s has driver %s, and CUDA %s needs %s or later",
+			site.Name, site.Driver, f.newestCUDA(), needed)
+		if compat := f.compat(); compat != nil {
+			finding.Message += fmt.Sprintf("; the forward-compatibility driver %s works only with the branches %v",
+				compat.Version, compat.Branches)
+		}
 	}
+}
+
+// newestCUDA returns the release that determines the image's oldest driver. NCCL has a CUDA runtime of its own.
+func (f *Facts) newestCUDA() string {
+	newest := version.Max(f.CUDA.Runtime, f.CUDA.NVCC)
+	if f.NCCL != nil && before(MinDriver(newest), MinDriver(f.NCCL.CUDA)) {
+		return f.NCCL.CUDA
+	}
+	return newest
 }
 
 // checkDriverOfOtherPackages only warns, because a job may use the main framework alone, or no GPU.
 func checkDriverOfOtherPackages(f *Facts, r *report) {
 	for _, pkg := range f.otherKernels() {
 		driver := MinDriver(pkg.CUDA)
-		for _, site := range f.Sites {
+		for _, site := range f.sitesWithCompat() {
 			if !certainlyBefore(site.Driver, driver) {
 				continue
 			}
@@ -58,14 +73,31 @@ func checkDriverOfOtherPackages(f *Facts, r *report) {
 
 // fixForOlderDriver returns the change to a finished image that lets it run on a site's driver, or "".
 func (f *Facts) fixForOlderDriver(site abi.Site) string {
-	wheelRuns := !certainlyBefore(site.Driver, MinDriver(f.CUDA.Runtime))
-	if wheelRuns && !f.Foreign {
-		return "give a CUDA " + f.CUDA.Runtime + " toolkit in cuda.toolkit, with no cuda.nvcc"
+	isTooNew := func(cuda string) bool { return certainlyBefore(site.Driver, MinDriver(cuda)) }
+	if isTooNew(f.CUDA.Runtime) {
+		return f.otherFramework()
 	}
-	if wheelRuns {
-		return "compile the extensions of " + f.framework() + " with nvcc " + f.CUDA.Runtime
+
+	var steps []string
+	if isTooNew(f.CUDA.NVCC) {
+		steps = append(steps, f.chooseFix(f.toolkitNeed().Fix(),
+			"compile the extensions of "+f.framework()+" with nvcc "+f.CUDA.Runtime))
 	}
-	return f.otherFramework()
+	if f.NCCL != nil && isTooNew(f.NCCL.CUDA) {
+		steps = append(steps, "replace NCCL "+f.NCCL.Version+" with a build for CUDA "+f.CUDA.Runtime)
+	}
+	return strings.Join(steps, ", and ")
+}
+
+func (f *Facts) toolkitNeed() ToolkitNeed {
+	isOtherThanHorovod := func(extension abi.Extension) bool { return extension.Name != "horovod" }
+	hasExtensions := len(f.Compiled) > 0 || slices.ContainsFunc(f.Extensions, isOtherThanHorovod)
+	return ToolkitNeed{
+		Runtime:   f.CUDA.Runtime,
+		Sites:     slices.Concat(f.Sites, f.AllSites),
+		GPUs:      f.Architectures,
+		SameMajor: f.Framework.Name == frameworks.PyTorch && hasExtensions,
+	}
 }
 
 // SiteGPU checks that the image has kernels for each site's GPUs.
@@ -101,7 +133,7 @@ func checkSiteGPU(f *Facts, r *report) {
 			case !f.CUDA.RunsOn(gpu) && !f.extensionLacksGPU(gpu):
 				r.add(abi.Error, f.fixForSharedKernels(gpu), "%s has sm_%d GPUs, and the image's parts share %s",
 					site.Name, gpu, f.CUDA.Describe())
-			case needsPTX && compilesPTX(site, ptx):
+			case needsPTX && compilesPTX(withCompat(site, f.compat()), ptx):
 				r.add(abi.Warning, f.fixForWheelKernels(gpu),
 					"%s has sm_%d GPUs, which run %s only from its PTX, compiled at start-up",
 					site.Name, gpu, f.framework())

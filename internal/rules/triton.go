@@ -141,7 +141,7 @@ func (f *Facts) tritonTargets() []tritonTarget {
 	}
 
 	var targets []tritonTarget
-	for _, site := range f.Sites {
+	for _, site := range f.sitesWithCompat() {
 		if certainlyBefore(site.Driver, MinDriver(cuda)) {
 			continue
 		}

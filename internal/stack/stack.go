@@ -57,10 +57,11 @@ type Settings struct {
 	// StringABI is unknown unless the stack sets cxx11_abi.
 	StringABI abi.StringABI
 
-	// NVCC, Architectures and Toolkit come from the cuda block.
+	// NVCC, Architectures, Toolkit and Compat come from the cuda block.
 	NVCC          string
 	Architectures []int
 	Toolkit       Toolkit
+	Compat        bool
 
 	// Base is the user's base image, or "".
 	Base string

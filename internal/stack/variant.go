@@ -17,7 +17,7 @@ var lockedAttributes = map[string][]string{
 		"packages", "requirements", "constraints", "overrides", "implied", "conda", "base", "from", "sites", "jit"),
 	"project":   {"extras", "groups"},
 	"resolver":  resolverAttributes,
-	"cuda":      {"nvcc", "toolkit", "architectures"},
+	"cuda":      {"nvcc", "toolkit", "sha256", "architectures", "compat"},
 	"extension": {"version", "sha256", "subfolder", "requires", "build_requires", "cuda"},
 	"index":     {"packages", "role"},
 	"library":   {"sha256", "version", "needs", "conda", "build_conda", "replaces"},
@@ -45,7 +45,9 @@ func (d *decoder) describeVariant(m matrix, stackBlock *hcl.Block, content *hcl.
 	for _, block := range blocks {
 		for name, attribute := range attributesOf(block) {
 			inCellName := block.Type == "stack" && m.isList[Axis(name)]
-			if affectsLock(block.Type, name) && !inCellName {
+			// The lock must not show a URL, and the sha256 that goes with one says what it holds.
+			isToolkitURL := block.Type == "cuda" && name == "toolkit" && m.Toolkit.hasURL()
+			if affectsLock(block.Type, name) && !inCellName && !isToolkitURL {
 				variables = append(variables, d.changedVariablesIn(attribute.Expr)...)
 			}
 		}

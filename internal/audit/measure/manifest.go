@@ -59,6 +59,13 @@ func Manifest(m *imports.Model) Result {
 	nccl, ncclKernels := describeNCCL(m, objects, loaded)
 	manifest.NCCL = nccl
 	manifest.CUDA = describeCUDA(wheel, packages, objects, ncclKernels)
+	if cuda := manifest.CUDA; cuda != nil {
+		cuda.Compat = findCompat(m)
+		if nccl != nil {
+			// NCCL has a CUDA runtime of its own linked in.
+			cuda.MinDriver = rules.MinDriver(cuda.Runtime, cuda.NVCC, nccl.CUDA)
+		}
+	}
 	manifest.OpenMP = openMPSonames(m)
 	manifest.Requires = requirements(m, packages, loaded)
 	manifest.Provides = providedVersions(m)

@@ -49,12 +49,12 @@ type Placer func(member string) string
 // ReadTar adds the files and links of a tar stream.
 func (t *Tree) ReadTar(ctx context.Context, stream io.Reader, place Placer) error {
 	return WalkTar(Interruptible(ctx, stream), func(_ int, header *tar.Header, content io.Reader) error {
-		return t.addMember(header, content, place)
+		return t.AddMember(header, content, place)
 	})
 }
 
-// addMember adds a regular file or a link, and skips any other member. A hard link becomes a copy of its original.
-func (t *Tree) addMember(header *tar.Header, content io.Reader, place Placer) error {
+// AddMember adds a regular file or a link, and skips any other member. A hard link becomes a copy of its original.
+func (t *Tree) AddMember(header *tar.Header, content io.Reader, place Placer) error {
 	member, err := MemberPath(header.Name)
 	if err != nil {
 		return err

@@ -101,16 +101,22 @@ const (
 )
 
 // decompress detects a file's format from its first bytes. Source archives come in more formats than layers do.
-func decompress(file *os.File) (io.ReadCloser, error) {
+func decompress(file io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(file, 256<<10)
-	if hasMagic(file, bzip2Magic) {
+	if startsWith(buffered, bzip2Magic) {
 		return io.NopCloser(bzip2.NewReader(buffered)), nil
 	}
-	if hasMagic(file, xzMagic) {
+	if startsWith(buffered, xzMagic) {
 		stream, err := xz.NewReader(buffered)
 		return io.NopCloser(stream), err
 	}
 	return layer.Decompress(buffered)
+}
+
+// startsWith is like hasMagic for a stream, none of which it consumes.
+func startsWith(stream *bufio.Reader, magic string) bool {
+	start, err := stream.Peek(len(magic))
+	return err == nil && string(start) == magic
 }
 
 // hasMagic reports whether a file starts with the given bytes.

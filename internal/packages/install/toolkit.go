@@ -4,14 +4,12 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"stackbuild/internal/image/layer"
@@ -35,9 +33,16 @@ func AddToolkit(ctx context.Context, tree *layer.Tree, dir string) error {
 	if err != nil {
 		return err
 	}
-	// Check this first, because walking a wrong directory such as /usr would take a long time.
-	if _, err := os.Stat(filepath.Join(root, "bin", "nvcc")); err != nil {
+	if prefix, found := debianPrefix(root); found {
+		return addDebianToolkit(ctx, tree, prefix)
+	}
+
+	// Check these first, because walking a wrong directory would take a long time.
+	if !exists(filepath.Join(root, "bin/nvcc")) {
 		return errNoNVCC
+	}
+	if exists(filepath.Join(root, "bin/env")) && !exists(filepath.Join(root, "nvvm")) {
+		return errors.New("it holds a whole system, in which the toolkit is not laid out as in Debian and Ubuntu")
 	}
 
 	return filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
@@ -50,6 +55,17 @@ func AddToolkit(ctx context.Context, tree *layer.Tree, dir string) error {
 		}
 		return addToolkitFile(ctx, tree, root, file, name)
 	})
+}
+
+func exists(file string) bool {
+	_, err := os.Stat(file)
+	return err == nil
+}
+
+// has reports whether a path leads to a file of a toolkit.
+func has(toolkit *layer.Tree, name string) bool {
+	_, found := toolkit.Get(toolkit.Resolve(name))
+	return found
 }
 
 // addToolkitFile adds a file or symlink of the toolkit at root. A symlink within the toolkit stays a symlink.
@@ -70,15 +86,22 @@ func addToolkitFile(ctx context.Context, tree *layer.Tree, root, file, name stri
 		tree.PutLink(name, relative)
 		return nil
 	}
+	return copyHostFile(ctx, tree, target, name)
+}
 
-	info, err := os.Stat(target)
+// copyHostFile adds the content of a regular file, or of a symlink to one. It skips anything else.
+func copyHostFile(ctx context.Context, tree *layer.Tree, file, name string) error {
+	info, err := os.Stat(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
 	if !info.Mode().IsRegular() {
 		return nil
 	}
-	content, err := os.Open(target)
+	content, err := os.Open(file)
 	if err != nil {
 		return err
 	}
@@ -91,6 +114,11 @@ func addToolkitFile(ctx context.Context, tree *layer.Tree, root, file, name stri
 func FindToolkit(image *layer.Tree) (*layer.Tree, error) {
 	root, found := toolkitRoot(image)
 	if !found {
+		for _, name := range image.Paths() {
+			if prefix, isCompiler := strings.CutSuffix(name, "/"+debianPrivateDir+"/bin/nvcc"); isCompiler {
+				return findDebianToolkit(image, prefix)
+			}
+		}
 		return nil, errNoNVCC
 	}
 	toolkit := image.Subtree(root)
@@ -126,28 +154,4 @@ func toolkitRoot(image *layer.Tree) (string, bool) {
 		return preferred, true
 	}
 	return roots[len(roots)-1], true
-}
-
-var cudartVersion = regexp.MustCompile(`#define\s+CUDART_VERSION\s+(\d+)`)
-
-// ToolkitRelease returns the CUDA release that a toolkit's headers state, such as "10.2".
-func ToolkitRelease(toolkit *layer.Tree) (string, error) {
-	if _, found := toolkit.Get(toolkit.Resolve("/bin/nvcc")); !found {
-		return "", errNoNVCC
-	}
-	header, err := toolkit.ReadFile(toolkit.Resolve("/include/cuda_runtime_api.h"))
-	if err != nil {
-		return "", err
-	}
-	match := cudartVersion.FindSubmatch(header)
-	if match == nil {
-		return "", errors.New("it has no include/cuda_runtime_api.h that states a release")
-	}
-
-	// The number is 1000 times the major version plus 10 times the minor version.
-	number, err := strconv.Atoi(string(match[1]))
-	if err != nil {
-		return "", err
-	}
-	return fmt.Sprintf("%d.%d", number/1000, number%1000/10), nil
 }

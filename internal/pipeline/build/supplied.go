@@ -14,6 +14,7 @@ import (
 func (j *job) makeSuppliedLayer(ctx context.Context, spec recipe.Layer) (finishedLayer, error) {
 	source := workspace.SourceOf(j.spec.Cell.Declared, spec.Supplied.Input)
 	if source.Input == lock.ToolkitInput {
+		source.Archives = j.spec.Cell.Inputs[lock.ToolkitInput].All()
 		return j.makeToolkitLayer(ctx, spec, source)
 	}
 
@@ -35,7 +36,7 @@ func (j *job) makeSuppliedLayer(ctx context.Context, spec recipe.Layer) (finishe
 	return finished, err
 }
 
-// makeToolkitLayer takes the CUDA toolkit out of an image or a directory, and puts it where the recipe expects it.
+// makeToolkitLayer takes the CUDA toolkit out of its source, and puts it where the recipe expects it.
 func (f *Factory) makeToolkitLayer(
 	ctx context.Context, spec recipe.Layer, source workspace.Source,
 ) (finishedLayer, error) {

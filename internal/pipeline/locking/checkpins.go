@@ -116,6 +116,9 @@ func blockAddresses(file stack.File) map[string]string {
 		for name, source := range declared.MPIs {
 			addresses[lock.FromMPI+name] = addressOf(source.Download)
 		}
+		for _, archive := range declared.Toolkit.Archives {
+			addresses[lock.FromToolkit+archive.FileName] = addressOf(archive)
+		}
 		for _, e := range declared.Extensions {
 			addresses[lock.FromExtension+e.Name] = addressOf(e.Archive)
 		}
@@ -132,7 +135,7 @@ func distinctPins(stored lock.Lock, locate func(lock.File) string) (pins []*Pin,
 	byKey := map[key]*Pin{}
 	for cell, inputs := range stored {
 		for _, input := range inputs {
-			if input.Image != nil {
+			if input.Image != nil && len(input.Files) == 0 {
 				notes = append(notes, strings.Join(input.Request.Specs(), " ")+" is on no index, and was not checked")
 			}
 			for _, file := range input.All() {

@@ -26,8 +26,8 @@ type fileState struct {
 	measuredWheels map[string]*abi.Wheel
 	// wheelBlocks holds the pinned file of each wheel block, by the block's name.
 	wheelBlocks map[string]lock.File
-	// toolkitDirs describes each toolkit that is a directory, by its path.
-	toolkitDirs map[string]*abi.Image
+	// toolkits describes each toolkit that is not an image, by its directory or by the request for its archives.
+	toolkits map[string]*abi.Image
 	// copies describes the files of each copy block or extension directory.
 	copies map[string]workspace.CopySummary
 	// exportedLocks holds each uv.lock as uv exported it.
@@ -48,7 +48,7 @@ func newFileState(file stack.File, stored lock.Document, options Options) *fileS
 		resolutions:    map[string]resolution{},
 		measuredWheels: map[string]*abi.Wheel{},
 		wheelBlocks:    map[string]lock.File{},
-		toolkitDirs:    map[string]*abi.Image{},
+		toolkits:       map[string]*abi.Image{},
 		copies:         map[string]workspace.CopySummary{},
 		exportedLocks:  map[string][]byte{},
 	}

@@ -82,6 +82,10 @@ func (c *cellLocker) needsImage(name string) bool {
 
 // pinImage returns the input for a base, a toolchain image or a toolkit.
 func (c *cellLocker) pinImage(ctx context.Context, source workspace.Source) (lock.Input, error) {
+	if source.Input == lock.ToolkitInput && len(c.declared.Toolkit.Archives) > 0 {
+		return c.pinToolkitArchives(ctx, source)
+	}
+
 	request := requestFor(source)
 	measure := func() (lock.Input, error) {
 		facts, err := c.planner.measureImage(ctx, c.declared.Name, source)
@@ -92,14 +96,14 @@ func (c *cellLocker) pinImage(ctx context.Context, source workspace.Source) (loc
 	}
 
 	// A directory's content may change under the same name, so where it exists it is measured again.
-	if c.shared.toolkitDirs[source.Dir] == nil {
+	if c.shared.toolkits[source.Dir] == nil {
 		input, err := measure()
 		if err != nil {
 			return lock.Input{}, err
 		}
-		c.shared.toolkitDirs[source.Dir] = input.Image
+		c.shared.toolkits[source.Dir] = input.Image
 	}
-	facts := c.shared.toolkitDirs[source.Dir]
+	facts := c.shared.toolkits[source.Dir]
 	stored := c.stored.Inputs[source.Input].Image
 	if c.options.Locked && (stored == nil || stored.Digest != facts.Digest) {
 		return lock.Input{}, c.staleError(source.Input, "the content of "+source.Reference)

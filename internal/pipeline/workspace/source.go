@@ -30,6 +30,8 @@ type Source struct {
 	Reference string
 	// Dir is the path of a toolkit that is a directory and not an image.
 	Dir string
+	// Archives are the pinned files of a toolkit that comes as archives. [SourceOf] leaves them to its caller.
+	Archives []lock.File
 	// Enable is the script that sets up a toolchain image's compiler.
 	Enable string
 	// Pin is set for the source of from.
@@ -57,6 +59,9 @@ func (s Source) Toolkit(files *layer.Tree) (*layer.Tree, error) {
 	if s.Dir != "" {
 		return files, nil
 	}
+	if len(s.Archives) > 0 {
+		return install.AssembleToolkit(files)
+	}
 	return install.FindToolkit(files)
 }
 
@@ -65,8 +70,8 @@ func (s Source) NotAToolkit(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return errkind.Usage("%s is not a CUDA toolkit: %v; give a directory such as /usr/local/cuda, or a devel image",
-		s.Reference, err)
+	return errkind.Usage("%s is not a CUDA toolkit: %v; give a directory such as /usr/local/cuda, a devel image, "+
+		"NVIDIA's .run file, or all the archives that are needed of one release", s.Reference, err)
 }
 
 // needsNetwork reports whether pulling s is known to need the network. A pins file may name a local image.
@@ -74,15 +79,20 @@ func (s Source) needsNetwork() bool {
 	return s.Pin.Text == "" || strings.HasPrefix(s.Pin.Image, string(oci.Registry))
 }
 
-// OpenSource returns a source's image, which is nil for a directory, and the digest that a lock records for it.
+// OpenSource returns a source's image, and the digest that a lock records for it.
+// The image is nil for a directory or archives.
 //
 // lockedDigest selects the content to open; if it is empty, OpenSource takes what the reference names today.
-// If files is not nil, the source's files are added to it. A directory requires that.
+// If files is not nil, the source's files are added to it. A directory or archives require that.
 func (w *Workspace) OpenSource(
 	ctx context.Context, s Source, lockedDigest string, files *layer.Tree,
 ) (*oci.Image, string, error) {
 	if s.Dir != "" {
 		hash, err := readToolkitDir(ctx, s, lockedDigest, files)
+		return nil, hash, err
+	}
+	if len(s.Archives) > 0 {
+		hash, err := w.readToolkitArchives(ctx, s, files)
 		return nil, hash, err
 	}
 
@@ -116,6 +126,22 @@ func readToolkitDir(ctx context.Context, s Source, lockedDigest string, files *l
 		return "", errkind.Usage("%s has changed since it was locked; run the command again", s.Reference)
 	}
 	return hash, nil
+}
+
+// readToolkitArchives adds a toolkit's archives to files, and returns a digest of their hashes.
+func (w *Workspace) readToolkitArchives(ctx context.Context, s Source, files *layer.Tree) (string, error) {
+	var hashes []string
+	for _, archive := range s.Archives {
+		download, err := w.Downloads.Get(ctx, archive)
+		if err != nil {
+			return "", err
+		}
+		if err := install.AddToolkitArchive(ctx, files, download); err != nil {
+			return "", Source{Reference: archive.FileName}.NotAToolkit(err)
+		}
+		hashes = append(hashes, archive.SHA256)
+	}
+	return digest.FromString(strings.Join(hashes, "\n")).String(), nil
 }
 
 // findPulled returns the state directory's copy of a locked image and its digest, or nil if there is no usable copy.
