@@ -2,18 +2,25 @@ package rules
 
 import "stackbuild/internal/abi"
 
-// SiteWi4MPI checks that each site's Wi4MPI allows MPI calls from Horovod's background thread.
+// SiteWi4MPI checks that each site's Wi4MPI can translate the image's calls of MPI.
 var SiteWi4MPI = &Rule{
 	ID:    "site-wi4mpi",
-	Title: "That Wi4MPI crashes under Horovod",
+	Title: "The site's Wi4MPI cannot translate the image's MPI",
 	Explanation: "Before 3.7.1, Wi4MPI supports only the main thread. " +
-		"Horovod calls MPI from a background thread, whatever the thread level.",
+		"Horovod calls MPI from a background thread, whatever the thread level. " +
+		"If `check` can read the installation, it takes the version from there, and requires a translation " +
+		"library from the image's MPI to the host's that defines every MPI symbol which the image imports.",
 	Fix:              "Have Wi4MPI upgraded, or bind a host MPI of the image's family.",
 	Source:           "https://github.com/cea-hpc/wi4mpi/commit/a239ea9af566b4f564a988ef303bdbfe47f2afde",
 	Waivable:         true,
 	topic:            OnMPI,
 	appliesToForeign: true,
 	check:            checkSiteWi4MPI,
+}
+
+// HostMPIFix says how the target gets an MPI that needs no translation on a site.
+func (f *Facts) HostMPIFix(site abi.Site) string {
+	return f.chooseFixOnHost(hostFamilyFix(site), siteMPIFix(site))
 }
 
 func checkSiteWi4MPI(f *Facts, r *report) {

@@ -1,6 +1,8 @@
 package hostlibs
 
 import (
+	"cmp"
+	"path"
 	"slices"
 
 	"stackbuild/internal/abi"
@@ -22,6 +24,8 @@ type Plan struct {
 	// chosen maps each soname to the copy that will be loaded in the container.
 	chosen map[string]*elffile.Object
 	binds  []runtimes.Bind
+	// searchDirs are where the libraries that could not be read may have their dependencies.
+	searchDirs []string
 }
 
 // NewPlan returns a plan that binds nothing yet.
@@ -35,6 +39,17 @@ type Problems struct {
 	OldGLIBC *VersionNeed
 	// BrokenPlugins are the plugins that do not load on this machine either, and so were left out.
 	BrokenPlugins []BrokenPlugin
+}
+
+// Join returns the problems of two libraries together, each once.
+func (p Problems) Join(other Problems) Problems {
+	joined := Problems{OldGLIBC: cmp.Or(p.OldGLIBC, other.OldGLIBC), BrokenPlugins: slices.Clone(p.BrokenPlugins)}
+	for _, plugin := range other.BrokenPlugins {
+		if !slices.Contains(joined.BrokenPlugins, plugin) {
+			joined.BrokenPlugins = append(joined.BrokenPlugins, plugin)
+		}
+	}
+	return joined
 }
 
 // A VersionNeed is a symbol version, such as GLIBC_2.34, and the path of the host's file that needs it.
@@ -56,6 +71,15 @@ func (p *Plan) Add(library *Library, soname string) Problems {
 	return walk.problems
 }
 
+// AddUnread takes the place of Add for a library that is not on this machine, so that its dependencies are unknown.
+// They are found only if they are in the image, or beside a library that has a prefix of its own.
+func (p *Plan) AddUnread(file, soname string) {
+	p.bindFile(file, soname)
+	if InstallPrefix(file) != "" && !slices.Contains(p.searchDirs, path.Dir(file)) {
+		p.searchDirs = append(p.searchDirs, path.Dir(file))
+	}
+}
+
 // Binds returns the binds of all the libraries that have been added.
 func (p *Plan) Binds() []runtimes.Bind {
 	return slices.Clone(p.binds)
@@ -66,7 +90,7 @@ func (p *Plan) LibraryPath() string {
 	if len(p.binds) == 0 {
 		return ""
 	}
-	return JoinPath(Dir, p.Image.LibraryPath)
+	return JoinPath(Dir, JoinPath(p.searchDirs...), p.Image.LibraryPath)
 }
 
 // PathOf returns the path in the container of the library that was added for a soname.
@@ -77,14 +101,18 @@ func PathOf(soname string) string {
 // bindLibrary makes the container load one of the host's libraries for a soname.
 func (p *Plan) bindLibrary(library *loader.Mapping, soname string) {
 	p.chosen[soname] = library.Object
-	p.bind(library.Real, PathOf(soname))
+	p.bindFile(library.Real, soname)
+}
+
+func (p *Plan) bindFile(file, soname string) {
+	p.bind(file, PathOf(soname))
 
 	// Cover the image's own copy too, because a file with an RPATH would find that first.
 	if imagePath := p.Image.Process.Locate(soname); imagePath != "" {
-		p.bind(library.Real, p.Image.Root.Real(imagePath))
+		p.bind(file, p.Image.Root.Real(imagePath))
 	}
 	// The library looks for its settings, messages and plugins under the prefix that it was built for.
-	if prefix := InstallPrefix(library.Real); prefix != "" {
+	if prefix := InstallPrefix(file); prefix != "" {
 		p.bind(prefix, prefix)
 	}
 }

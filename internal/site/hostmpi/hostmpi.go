@@ -1,16 +1,20 @@
-// Package hostmpi works out how a site's own MPI takes the place of an image's. It reads the files of both,
-// and runs neither.
+// Package hostmpi works out how a site's own MPI takes the place of an image's: directly (replace.go), or behind
+// Wi4MPI (translate.go). It reads the files of both, and runs neither.
 //
-// [Find] looks for the site's library on this machine. If it is here, [Library.Replace] checks it against the image
-// and returns the binds that it needs. If it is not, [Assume] does what it can from the site's description.
+// [Inspect] looks for the site's libraries on this machine. [Host.Replace] checks those that are here against the
+// image, and for the others does what it can from the site's description.
 package hostmpi
 
 import (
+	"slices"
+
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/elffile"
+	"stackbuild/internal/audit/loader"
 	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/site/hostlibs"
 	"stackbuild/internal/site/runtimes"
+	"stackbuild/internal/site/wi4mpi"
 )
 
 // A Replacement is what a runtime must do to put the host's MPI in place of the image's.
@@ -40,41 +44,45 @@ type Library struct {
 // libraryPatterns are the places under a directory where an MPI library may be.
 var libraryPatterns = []string{
 	"libmpi.so.*", "lib*/libmpi.so.*", "lib/release/libmpi.so.*", "libmpich.so.*", "lib*/libmpich.so.*",
+	"lib*/libmpi.so",
 }
 
 // Find opens the library that a site names, or else one among the paths that the site binds.
 // It returns nil if this machine has none.
 func Find(site abi.Site) *Library {
+	if site.MPILibrary != "" {
+		return findAmong(site.MPILibrary)
+	}
+	var sources []string
+	for _, bind := range site.Binds {
+		if source := runtimes.ParseBind(bind).Source; source != "" {
+			sources = append(sources, source)
+		}
+	}
+	return findAmong(sources...)
+}
+
+// findAmong opens the first of some paths that is an MPI library, or else one under those that are directories.
+func findAmong(paths ...string) *Library {
 	root := rootfs.OnDisk("/")
-	for _, candidate := range candidatePaths(root, site) {
+	candidates := slices.Clone(paths)
+	for _, dir := range paths {
+		for _, pattern := range libraryPatterns {
+			candidates = append(candidates, root.Glob(dir, pattern)...)
+		}
+	}
+
+	for _, candidate := range candidates {
 		libmpi := hostlibs.Open(candidate)
-		if libmpi != nil && libmpi.Defines(elffile.KeyOf("MPI_Init"), "") {
+		if libmpi != nil && defines(libmpi.Mapping, "MPI_Init") && !defines(libmpi.Mapping, wi4mpi.InterfaceSymbol) {
 			return &Library{libmpi: libmpi, measured: libmpi.DescribeMPI()}
 		}
 	}
 	return nil
 }
 
-// candidatePaths returns the paths that the site gives, and then the likely files under those that are directories.
-func candidatePaths(root *rootfs.Root, site abi.Site) []string {
-	var given []string
-	if site.MPILibrary != "" {
-		given = append(given, site.MPILibrary)
-	} else {
-		for _, bind := range site.Binds {
-			if source := runtimes.ParseBind(bind).Source; source != "" {
-				given = append(given, source)
-			}
-		}
-	}
-
-	var matches []string
-	for _, dir := range given {
-		for _, pattern := range libraryPatterns {
-			matches = append(matches, root.Glob(dir, pattern)...)
-		}
-	}
-	return append(given, matches...)
+func defines(library *loader.Mapping, symbol string) bool {
+	return library.Defines(elffile.KeyOf(symbol), "")
 }
 
 // CorrectSite returns the site with the MPI that the library shows in place of the one that the site file gives.

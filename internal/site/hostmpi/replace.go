@@ -8,10 +8,10 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
-	"stackbuild/internal/audit/elffile"
 	"stackbuild/internal/audit/loader"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/site/hostlibs"
+	"stackbuild/internal/site/runtimes"
 )
 
 // Replace works out how to put the library in place of an image's MPI, and checks that the image's code can use it.
@@ -21,7 +21,13 @@ func (l *Library) Replace(site abi.Site, image audit.Linkage) (*Replacement, []a
 
 func (l *Library) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.Finding) {
 	image := plan.Image
-	findings := slices.Concat(l.checkSymbols(site, image), l.checkDependencies())
+	findings := l.checkSymbols(site, image)
+	if runtimes.Of(site).MountsOnlyDirectories {
+		// No bind can replace a file, so the runtime's own hook has to.
+		return nil, append(findings, checkHookSoname(site, image, l.measured.Family)...)
+	}
+
+	findings = append(findings, checkDependencies(l.libmpi)...)
 	if image.MPI.Soname != l.libmpi.Soname {
 		message := fmt.Sprintf("the MPI of %s is named %s, and is bound under the image's name for it, %s",
 			site.Name, l.libmpi.Soname, image.MPI.Soname)
@@ -29,50 +35,75 @@ func (l *Library) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []a
 	}
 
 	findings = append(findings, reportProblems(plan.Add(l.libmpi, image.MPI.Soname), site, image)...)
-	replacement := &Replacement{Binds: plan.Binds(), LibraryPath: plan.LibraryPath(), Family: l.measured.Family}
-
-	if l.showsCapabilities(site) {
-		replacement.PMI = l.measured.PMI
-		findings = slices.Concat(findings, l.checkPMI(site), l.checkFabric(site))
+	replacement := &Replacement{
+		Binds:       plan.Binds(),
+		LibraryPath: plan.LibraryPath(),
+		Family:      l.measured.Family,
+		PMI:         l.protocols(site),
 	}
-	return replacement, findings
+	return replacement, append(findings, l.checkCapabilities(site)...)
 }
 
 // checkSymbols reports each file of the image that imports MPI symbols which the host's library lacks.
 func (l *Library) checkSymbols(site abi.Site, image audit.Linkage) []abi.Finding {
-	const maxExamples = 3
+	isMissing := func(symbol string) bool { return defines(image.MPI, symbol) && !l.libmpi.Provides(symbol) }
 
 	var findings []abi.Finding
 	for _, user := range image.Users {
-		var missing []string
-		for _, symbol := range user.Imports {
-			if image.MPI.Defines(elffile.KeyOf(symbol.Name), "") && !l.libmpi.Provides(symbol.Name) {
-				missing = append(missing, symbol.Name)
-			}
+		if missing := importsWhere(user, isMissing); len(missing) > 0 {
+			const fix = "build with an MPI that is no newer than the host's"
+			message := describeMissing(user, missing, l.libmpi.Real, site)
+			findings = append(findings, rules.SiteMPI.Finding(abi.Error, message, fix))
 		}
-		if len(missing) == 0 {
-			continue
-		}
-
-		slices.Sort(missing)
-		examples := strings.Join(missing[:min(len(missing), maxExamples)], ", ")
-		message := fmt.Sprintf("%s imports %d symbols that %s on %s lacks, such as %s",
-			user.Real, len(missing), l.libmpi.Real, site.Name, examples)
-		const fix = "build with an MPI that is no newer than the host's"
-		findings = append(findings, rules.SiteMPI.Finding(abi.Error, message, fix))
 	}
 	return findings
 }
 
-// checkDependencies reports the dependencies of the library that this machine lacks.
-func (l *Library) checkDependencies() []abi.Finding {
+// importsWhere returns those of a file's imports that meet a condition, sorted.
+func importsWhere(user *loader.Mapping, condition func(symbol string) bool) []string {
+	var symbols []string
+	for _, symbol := range user.Imports {
+		if condition(symbol.Name) {
+			symbols = append(symbols, symbol.Name)
+		}
+	}
+	slices.Sort(symbols)
+	return symbols
+}
+
+// describeMissing says that a file imports symbols which one of a site's libraries lacks.
+func describeMissing(user *loader.Mapping, missing []string, library string, site abi.Site) string {
+	const maxExamples = 3
+	examples := strings.Join(missing[:min(len(missing), maxExamples)], ", ")
+	return fmt.Sprintf("%s imports %d symbols that %s on %s lacks, such as %s",
+		user.Real, len(missing), library, site.Name, examples)
+}
+
+// checkDependencies reports the dependencies of a library that this machine lacks.
+func checkDependencies(library *hostlibs.Library) []abi.Finding {
 	var findings []abi.Finding
-	for _, missing := range l.libmpi.Missing() {
+	for _, missing := range library.Missing() {
 		message := fmt.Sprintf("%s needs %s, which is not found here, so the launch line does not bind it",
 			missing.By.Real, missing.Name)
 		findings = append(findings, rules.SiteMPI.Finding(abi.Warning, message, "load its module, and check again"))
 	}
 	return findings
+}
+
+// protocols returns the versions of PMI that the library supports, or nil if its files do not show them.
+func (l *Library) protocols(site abi.Site) []string {
+	if !l.showsCapabilities(site) {
+		return nil
+	}
+	return l.measured.PMI
+}
+
+// checkCapabilities checks the library against the site's srun and fabric, as far as its files allow.
+func (l *Library) checkCapabilities(site abi.Site) []abi.Finding {
+	if !l.showsCapabilities(site) {
+		return nil
+	}
+	return slices.Concat(l.checkPMI(site), l.checkFabric(site))
 }
 
 // showsCapabilities reports whether the library's files tell which PMI and fabrics it supports.
