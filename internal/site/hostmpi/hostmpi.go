@@ -28,6 +28,9 @@ type Replacement struct {
 	LibraryPath string
 	// Preload and Variables are set only for Wi4MPI. Each variable is NAME=VALUE.
 	Preload, Variables []string
+	// Launchers maps mpirun and mpiexec to the paths of the host's, where they are known. It is set only for Wi4MPI,
+	// whose module puts scripts of those names first on the PATH. They would translate outside the container.
+	Launchers map[string]string
 	// Family is that of the host's MPI, which under Wi4MPI need not be the image's. It is empty if unknown.
 	Family string
 	// PMI lists the protocols of the host's library, if its files show them.

@@ -70,6 +70,7 @@ func (h Host) translate(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi
 	replacement.Family = abi.MPIFamily(site.MPI)
 	if h.library != nil {
 		replacement.PMI = h.library.protocols(site)
+		replacement.Launchers = findLaunchers(h.library)
 	}
 	return replacement, findings
 }
@@ -252,4 +253,22 @@ func (t translation) variables(locate func(hostFile) string) []string {
 // hasPreloadSeparator reports whether the loader would split a library's path, for which it has no quoting.
 func (f hostFile) hasPreloadSeparator() bool {
 	return strings.ContainsAny(f.path, " :")
+}
+
+// findLaunchers returns the paths of the launchers that come with an MPI, by their usual names.
+func findLaunchers(libmpi *Library) map[string]string {
+	root := rootfs.OnDisk("/")
+	prefix := hostlibs.InstallPrefix(libmpi.libmpi.Real)
+	launchers := map[string]string{}
+	for _, name := range []string{"mpirun", "mpiexec"} {
+		file := path.Join(prefix, "bin", name)
+		if prefix == "" {
+			// Debian installs every MPI under /usr, with a suffix on its programs.
+			file = "/usr/bin/" + name + "." + libmpi.measured.Name
+		}
+		if root.IsFile(file) {
+			launchers[name] = file
+		}
+	}
+	return launchers
 }
