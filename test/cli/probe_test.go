@@ -47,4 +47,6 @@ func TestProbeExplainsWhatItCannotDo(t *testing.T) {
 		Expect(errkind.ExitEnvironment, "cannot write no/site.hcl: no such file", "glibc")
 	m.Start(t, "probe", "--name", "my site").Expect(errkind.ExitUsage, "not a site's name")
 	m.Start(t, "probe", "--srun", "p").Expect(errkind.ExitEnvironment, "no srun on PATH")
+	m.Start(t, "probe", "--qsub", "q").Expect(errkind.ExitEnvironment, "no qsub on PATH")
+	m.Start(t, "probe", "--srun", "p", "--qsub-option=-Aml").Expect(errkind.ExitUsage, "one scheduler")
 }

@@ -3,6 +3,7 @@ package probe
 import (
 	"fmt"
 	"iter"
+	"path/filepath"
 	"reflect"
 	"strings"
 )
@@ -27,19 +28,25 @@ type Block struct {
 // Fields are the settings of a site block, in the order in which they are written. An empty one was not detected.
 // The JSON names are also the names in a site file.
 type Fields struct {
-	GLIBC       string   `json:"glibc,omitempty"`
-	CPU         []string `json:"cpu,omitempty"`
-	Driver      string   `json:"driver,omitempty"`
-	GPUs        []int    `json:"gpus,omitempty"`
-	GPUsPerNode int      `json:"gpus_per_node,omitempty"`
-	Fabric      string   `json:"fabric,omitempty"`
-	Runtime     string   `json:"runtime,omitempty"`
-	Launcher    string   `json:"launcher,omitempty"`
-	PMI         []string `json:"pmi,omitempty"`
-	MPI         string   `json:"mpi,omitempty"`
-	MPILibrary  string   `json:"mpi_library,omitempty"`
-	Wi4MPI      string   `json:"wi4mpi,omitempty"`
-	Sbatch      []string `json:"sbatch,omitempty"`
+	GLIBC            string   `json:"glibc,omitempty"`
+	CPU              []string `json:"cpu,omitempty"`
+	Driver           string   `json:"driver,omitempty"`
+	GPUs             []int    `json:"gpus,omitempty"`
+	GPUsPerNode      int      `json:"gpus_per_node,omitempty"`
+	Fabric           string   `json:"fabric,omitempty"`
+	Runtime          string   `json:"runtime,omitempty"`
+	Scheduler        string   `json:"scheduler,omitempty"`
+	Launcher         string   `json:"launcher,omitempty"`
+	PMI              []string `json:"pmi,omitempty"`
+	MPI              string   `json:"mpi,omitempty"`
+	MPILibrary       string   `json:"mpi_library,omitempty"`
+	Wi4MPI           string   `json:"wi4mpi,omitempty"`
+	Wi4MPIRoot       string   `json:"wi4mpi_root,omitempty"`
+	NCCLPlugin       string   `json:"nccl_plugin,omitempty"`
+	Libfabric        string   `json:"libfabric,omitempty"`
+	LibfabricLibrary string   `json:"libfabric_library,omitempty"`
+	Sbatch           []string `json:"sbatch,omitempty"`
+	Qsub             []string `json:"qsub,omitempty"`
 }
 
 // all yields the name and the settable value of each field, in order.
@@ -70,6 +77,18 @@ func (b *Block) note(field, format string, args ...any) {
 		b.Notes = map[string]string{}
 	}
 	b.Notes[field] = fmt.Sprintf(format, args...)
+}
+
+// setPath sets a field to the path of a file or directory, or notes why it cannot.
+func (b *Block) setPath(field, path string) {
+	switch {
+	case !filepath.IsAbs(path) || !exists(path):
+		b.note(field, "there is no %s", path)
+	case !isPlainText(path):
+		b.note(field, "a site file cannot hold the path %q", path)
+	default:
+		b.field(field).SetString(filepath.Clean(path))
+	}
 }
 
 // merge copies the notes of another block, and those of its fields that are set.

@@ -14,9 +14,10 @@ import (
 // describeCluster returns a site with a block for each partition.
 // If only some of them could be reached, it returns those together with an error.
 func (m Machine) describeCluster(ctx context.Context, name string, jobs Jobs) (Block, error) {
-	if !m.hasProgram("srun") {
-		return Block{}, errors.New("there is no srun on PATH; " +
-			"load Slurm's module, or run `stackbuild probe` in a job without --srun")
+	s := jobs.scheduler()
+	if !m.hasProgram(s.command) {
+		return Block{}, fmt.Errorf("there is no %s on PATH; load %s's module, "+
+			"or run `stackbuild probe` in a job without --%[1]s", s.command, s.title)
 	}
 
 	nodes := make([]Block, len(jobs.Partitions))
@@ -34,41 +35,36 @@ func (m Machine) describeCluster(ctx context.Context, name string, jobs Jobs) (B
 		return Block{}, err
 	}
 
-	loginLauncher := sync.OnceValue(func() Block { return m.detectLauncher(ctx) })
 	var errs []error
 	for i, partition := range jobs.Partitions {
 		if err := jobErrs[i]; err != nil {
-			site.Remarks = append(site.Remarks, fmt.Sprintf("Partition %s is left out: %v", partition, err))
-			errs = append(errs, fmt.Errorf("partition %s: %w", partition, err))
+			remark := fmt.Sprintf("The %s %s is left out: %v", s.partitionTerm, partition, err)
+			site.Remarks = append(site.Remarks, remark)
+			errs = append(errs, fmt.Errorf("%s %s: %w", s.partitionTerm, partition, err))
 			continue
 		}
-
-		node := nodes[i]
-		// Some compute nodes have no Slurm client, although srun has just started a job there.
-		if node.Launcher != "srun" {
-			node.merge(loginLauncher())
-			node.Launcher = "srun"
-			delete(node.Notes, "launcher")
-		}
-		site.Partitions = append(site.Partitions, node)
+		site.Partitions = append(site.Partitions, nodes[i])
 	}
 	site.hoistSharedSoftware()
 
 	if len(errs) > 0 {
-		return site, fmt.Errorf("%w\nif jobs need an account or a GPU, pass that with --srun-option; "+
-			"--srun-wait allows a longer queue", errors.Join(errs...))
+		return site, fmt.Errorf("%w\nif jobs need an account or a GPU, pass that with --%s-option; "+
+			"--%[2]s-wait allows a longer queue", errors.Join(errs...), s.command)
 	}
 	return site, nil
 }
 
 // softwareFields are the fields that a site may hold on behalf of its partitions. Those of one group move together.
-var softwareFields = [][]string{{"glibc"}, {"runtime"}, {"launcher"}, {"pmi"}, {"mpi", "mpi_library"}, {"wi4mpi"}}
+var softwareFields = [][]string{
+	{"glibc"}, {"runtime"}, {"scheduler"}, {"launcher"}, {"pmi"}, {"mpi", "mpi_library"}, {"wi4mpi", "wi4mpi_root"},
+}
 
 // hoistSharedSoftware moves the software that all partitions have in common up to the site.
 //
 // Nothing comes from the login node. An image is checked against a site just as against each partition,
 // so a login node's old CPU or display card would refuse a good image. Hardware stays with the partitions,
 // because a partition cannot unset a field: one without GPUs would inherit those of the others.
+// The fabric's libraries stay with it.
 func (b *Block) hoistSharedSoftware() {
 	if len(b.Partitions) == 0 {
 		return

@@ -49,6 +49,9 @@ func TestBadJobsAreRefused(t *testing.T) {
 		{Partitions: onePartition, Options: []string{"-A ml"}},
 		{Partitions: onePartition, Options: []string{"--"}},
 		{Options: []string{"--account=ml"}},
+		{UsesPBS: true, Partitions: onePartition, Options: []string{"--account=ml"}},
+		{UsesPBS: true, Partitions: onePartition, Options: []string{"-A ml -q debug"}},
+		{UsesPBS: true, Partitions: onePartition, Options: []string{"-V -I"}},
 	} {
 		jobs.Wait = time.Minute
 		if errkind.ExitStatus(jobs.validate()) != errkind.ExitUsage {

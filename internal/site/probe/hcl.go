@@ -77,9 +77,12 @@ func hclString(text string) string {
 	return string(hclwrite.TokensForValue(cty.StringVal(text)).Bytes())
 }
 
-// survivesQuoting reports whether text is the same after it is written to a site file and read back.
+// isPlainText reports whether a site file can hold text, which must be the same when it is read back.
 // HCL replaces bytes that are not UTF-8, and composes accents.
-func survivesQuoting(text string) bool {
+func isPlainText(text string) bool {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return false
+	}
 	expression, diagnostics := hclsyntax.ParseExpression([]byte(hclString(text)), "", hcl.InitialPos)
 	if diagnostics.HasErrors() {
 		return false

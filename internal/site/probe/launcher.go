@@ -1,12 +1,14 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
 	"slices"
 	"strings"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/base/set"
 )
 
@@ -32,21 +34,58 @@ func (m Machine) envOutsideJob() []string {
 	})
 }
 
-// mayBeLoginNode reports whether the node has Slurm, and Slurm did not start this process.
-// That is also true in salloc's shell, which has a job but stays on the login node.
-func (m Machine) mayBeLoginNode() bool {
-	return m.hasProgram("srun") && m.getenv("SLURMD_NODENAME") == ""
+// hasPBS reports whether the node belongs to a PBS cluster. Slurm, Torque and Grid Engine can have a qsub too,
+// but not its configuration file.
+func (m Machine) hasPBS() bool {
+	isConfigured := exists(cmp.Or(m.getenv("PBS_CONF_FILE"), m.path("/etc/pbs.conf")))
+	return isConfigured && (m.hasProgram("qsub") || m.isInPBSJob())
 }
 
+func (m Machine) isInPBSJob() bool {
+	return m.getenv("PBS_ENVIRONMENT") != ""
+}
+
+// mayBeLoginNode reports whether the node has a scheduler, and that did not start this process.
+// That is also true in salloc's shell, which has a job but stays on the login node.
+func (m Machine) mayBeLoginNode() bool {
+	isInJob := m.getenv("SLURMD_NODENAME") != "" || m.isInPBSJob()
+	return (m.hasProgram("srun") || m.hasPBS()) && !isInJob
+}
+
+// detectLauncher finds the scheduler too. Where both are installed, PBS counts if this is its job or srun fails.
 func (m Machine) detectLauncher(ctx context.Context) Block {
+	if m.hasProgram("srun") && (!m.hasPBS() || !m.isInPBSJob()) {
+		if block := m.detectSrun(ctx); block.Launcher != "" || !m.hasPBS() {
+			return block
+		}
+	}
+
 	var block Block
 	switch {
-	case m.hasProgram("srun"):
-		return m.detectSrun(ctx)
-	case m.hasProgram("mpirun") || m.hasProgram("mpiexec"):
-		block.Launcher = "mpirun"
+	case m.hasPBS():
+		return m.detectPBSLauncher()
+	case m.hasProgram(abi.Mpirun) || m.hasProgram(abi.Mpiexec):
+		block.Launcher = abi.Mpirun
 	default:
 		block.note("launcher", "there is no srun, mpirun or mpiexec on PATH")
+	}
+	return block
+}
+
+// detectPBSLauncher finds the launcher of the site's MPI, since PBS has none of its own.
+func (m Machine) detectPBSLauncher() Block {
+	block := Block{Fields: Fields{Scheduler: abi.PBS}}
+	mpiexec := m.findProgram(abi.Mpiexec)
+	switch {
+	case mpiexec != "":
+		block.Launcher = abi.Mpiexec
+		if strings.Contains(resolveLinks(mpiexec), "/pals/") {
+			block.note("launcher", `this is PALS, which is made for Cray MPICH; add mpi_mode = "bind" if jobs use MPI`)
+		}
+	case m.hasProgram(abi.Mpirun):
+		block.Launcher = abi.Mpirun
+	default:
+		block.note("launcher", "there is no mpiexec or mpirun on PATH; load an MPI's module and probe again")
 	}
 	return block
 }
@@ -64,7 +103,7 @@ func (m Machine) detectSrun(ctx context.Context) Block {
 		block.note("launcher", "%v", err)
 		return block
 	}
-	block.Launcher = "srun"
+	block.Launcher = abi.Srun
 	if len(plugins) == 0 {
 		block.note("pmi", "`srun --mpi=list` names no plugin that is known")
 		return block

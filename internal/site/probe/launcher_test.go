@@ -52,3 +52,42 @@ func TestPlugins(t *testing.T) {
 		})
 	}
 }
+
+func TestSchedulers(t *testing.T) {
+	pbs := files{"etc/pbs.conf": "PBS_SERVER=head", "bin/qsub": script("")}
+	mpi := files{"bin/mpirun": script(""), "bin/mpiexec": script("")}
+	slurm := files{"bin/srun": script("echo 'srun: pmi2'")}
+	inJob := []string{"PBS_ENVIRONMENT=PBS_BATCH"}
+
+	for name, test := range map[string]struct {
+		tree files
+		env  []string
+
+		scheduler, launcher, note, remark string
+	}{
+		"PBS":             {tree: mergeFiles(pbs, mpi), scheduler: "pbs", launcher: "mpiexec", remark: "--qsub QUEUE"},
+		"PBS, and no MPI": {tree: pbs, env: inJob, scheduler: "pbs", note: "load an MPI's module"},
+		"PALS": {
+			tree: files{"etc/pbs.conf": "", "pals/1.7/bin/mpiexec": script(""), "bin/mpiexec": "-> pals/1.7/bin/mpiexec"},
+			env:  inJob, scheduler: "pbs", launcher: "mpiexec", note: "PALS",
+		},
+		"a PBS job with srun": {tree: mergeFiles(pbs, mpi, slurm), env: inJob, scheduler: "pbs", launcher: "mpiexec"},
+		"PBS with a broken srun": {
+			tree:      mergeFiles(pbs, mpi, files{"bin/srun": script("exit 1")}),
+			scheduler: "pbs", launcher: "mpiexec", remark: "--qsub QUEUE",
+		},
+		"Slurm that replaced PBS": {tree: mergeFiles(pbs, mpi, slurm), launcher: "srun", remark: "--srun PARTITION"},
+		"Grid Engine":             {tree: mergeFiles(mpi, files{"bin/qsub": script("")}), launcher: "mpirun"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			block, site := describe(t, newMachine(t, test.tree, test.env...))
+
+			remarks := strings.Join(block.Remarks, "")
+			hasRemark := strings.Contains(remarks, test.remark) && (remarks == "") == (test.remark == "")
+			if site.Scheduler != test.scheduler || site.Launcher != test.launcher || !hasRemark {
+				t.Errorf("got\n%s", block.HCL())
+			}
+			expectNote(t, block, "launcher", test.note)
+		})
+	}
+}

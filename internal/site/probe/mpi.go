@@ -33,7 +33,7 @@ func (m Machine) detectMPI(context.Context) Block {
 	if dir := m.getenv("CRAY_MPICH_DIR"); filepath.IsAbs(dir) {
 		release := leadingVersion.FindString(m.getenv("CRAY_MPICH_VERSION"))
 		block.MPI = version.Constraint(release).On("cray-mpich")
-		block.setMPILibrary(filepath.Join(dir, "lib-abi-mpich", "libmpi.so.12"))
+		block.setPath("mpi_library", filepath.Join(dir, "lib-abi-mpich", "libmpi.so.12"))
 		return block
 	}
 
@@ -50,7 +50,7 @@ func (m Machine) detectMPI(context.Context) Block {
 		}
 
 		block.MPI = requirement
-		block.setMPILibrary(library)
+		block.setPath("mpi_library", library)
 		if exists(filepath.Dir(dir.path), "conda-meta") {
 			block.note("mpi", "this one is of a conda environment; "+
 				"if it is not the cluster's, leave that and probe again")
@@ -88,18 +88,6 @@ func findMPILibrary(disk *rootfs.Root, dir mpiDir) (requirement, path string) {
 		return version.Constraint(banner.Version).On(name), path
 	}
 	return "", ""
-}
-
-// setMPILibrary records the library's path, or a note on why it cannot.
-func (b *Block) setMPILibrary(path string) {
-	switch {
-	case !exists(path):
-		b.note("mpi_library", "there is no %s", path)
-	case !survivesQuoting(path):
-		b.note("mpi_library", "a site file cannot hold the path %q", path)
-	default:
-		b.MPILibrary = path
-	}
 }
 
 // mpiDirs returns the directories to search. Those of the MPI that the user's own commands would use come first.
@@ -162,6 +150,7 @@ func (m Machine) detectWi4MPI(context.Context) Block {
 		return block
 	}
 
+	block.setPath("wi4mpi_root", root)
 	configured := valueOf(readText(root, "etc", "wi4mpi.cfg"), "WI4MPI_VERSION", "=")
 	release := cmp.Or(strings.Trim(configured, `"`), m.getenv("WI4MPI_VERSION"))
 	block.Wi4MPI = leadingVersion.FindString(release)

@@ -89,5 +89,9 @@ func TestWi4MPI(t *testing.T) {
 		if site.Wi4MPI != want || site.MPIMode != "" {
 			t.Errorf("got %+v, want %q", site, want)
 		}
+		// Only one of these machines has the directory.
+		if hasRoot := site.Wi4MPIRoot == m.path("opt"); hasRoot != (want == "3.7.0") {
+			t.Errorf("%q has the root %q", want, site.Wi4MPIRoot)
+		}
 	}
 }

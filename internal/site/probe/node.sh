@@ -16,10 +16,11 @@ for dir in "${TMPDIR-}" /tmp /dev/shm /var/tmp "${HOME-}"; do
   # On a filesystem that is mounted noexec, no file passes this test.
   if chmod 700 "$copy" && [ -x "$copy" ]; then
     cat >"$copy"
+    [ -s "$copy" ] || break
     "$copy" probe --json --name node </dev/null
     exit
   fi
   rm -f "$copy"
 done
-echo "the node has no directory to run a copy of stackbuild from; put it on a filesystem that the node shares" >&2
+echo "the node can run neither $1 nor a copy of it; put it on a filesystem that the node shares" >&2
 exit 1

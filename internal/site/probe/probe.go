@@ -1,17 +1,20 @@
 // Package probe implements `stackbuild probe`. It describes the node that it runs on, or the nodes that srun
-// reaches, as a site block.
+// or qsub reaches, as a site block.
 //
 // [Run] is the entry point. A [Machine] reads a node's files and runs its programs. Each detector (system.go, gpu.go,
-// fabric.go, launcher.go, mpi.go) returns a [Block] with a few fields set, and with a note on any that it could not
-// find. cluster.go and srun.go run the same program on compute nodes and merge what they report.
+// fabric.go, launcher.go, mpi.go, nccl.go) returns a [Block] with a few fields set, and with a note on any that it
+// could not find. jobs.go runs the same program on compute nodes, through srun.go or qsub.go, and cluster.go merges
+// what they report.
 package probe
 
 import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
+	"stackbuild/internal/abi"
 	"stackbuild/internal/base/errkind"
 )
 
@@ -53,6 +56,7 @@ var detectors = []detector{
 	{field: "launcher", detect: Machine.detectLauncher},
 	{field: "mpi", detect: Machine.detectMPI},
 	{field: "wi4mpi", detect: Machine.detectWi4MPI},
+	{field: "nccl_plugin", detect: Machine.detectNCCLNetwork},
 }
 
 // describe runs all the detectors at once, and returns the site block of this node.
@@ -81,8 +85,9 @@ func (m Machine) describe(ctx context.Context, name string) (Block, error) {
 	}
 
 	if m.mayBeLoginNode() {
-		site.Remarks = []string{"If this is a login node, its hardware may not be that of the jobs: " +
-			"`stackbuild probe --srun PARTITION` looks there."}
+		s := Jobs{UsesPBS: site.Scheduler == abi.PBS}.scheduler()
+		site.Remarks = []string{fmt.Sprintf("If this is a login node, its hardware may not be that of the jobs: "+
+			"`stackbuild probe --%s %s` looks there.", s.command, strings.ToUpper(s.partitionTerm))}
 	}
 	return site, ctx.Err()
 }

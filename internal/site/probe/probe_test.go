@@ -108,7 +108,7 @@ func TestOddTextCannotInjectSettings(t *testing.T) {
 	// This maps the name of a directory to whether a site file can hold it.
 	dirs := map[string]bool{
 		"my \"mpi\" ${x} %{y} \\ [*]": true,
-		"two\nlines\x1b[2J":           true,
+		"two\nlines\x1b[2J":           false,
 		"caf\xe9":                     false,
 		"cafe\u0301":                  false,
 	}

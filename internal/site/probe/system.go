@@ -63,10 +63,16 @@ func (m Machine) detectCPU(context.Context) Block {
 	return block
 }
 
-// detectRuntime chooses the first container runtime of the table that is on PATH, and notes the others.
-func (m Machine) detectRuntime(context.Context) Block {
+// detectRuntime chooses the first container runtime of the table that is installed, and notes the others.
+func (m Machine) detectRuntime(ctx context.Context) Block {
 	var all, found []string
 	for _, runtime := range runtimes.All() {
+		if runtime.SrunOption != "" {
+			if m.srunHasOption(ctx, runtime.SrunOption) {
+				found = append(found, runtime.Name)
+			}
+			continue
+		}
 		all = append(all, runtime.Name)
 		isAlias := runtime.ProvidedBy != "" && m.hasProgram(runtime.ProvidedBy)
 		if m.hasProgram(runtime.Name) && !isAlias {
@@ -84,4 +90,13 @@ func (m Machine) detectRuntime(context.Context) Block {
 		block.note("runtime", "also here: %s", strings.Join(found[1:], ", "))
 	}
 	return block
+}
+
+// srunHasOption reports whether a plugin of Slurm has given srun an option that takes a value.
+func (m Machine) srunHasOption(ctx context.Context, option string) bool {
+	if m.hasPBS() {
+		return false
+	}
+	help, _ := m.run(ctx, "srun", "--help")
+	return regexp.MustCompile(`(?m)^\s*` + regexp.QuoteMeta(option) + `=`).MatchString(help)
 }
