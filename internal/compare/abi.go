@@ -55,7 +55,6 @@ func abiChanges(a, b side) []ABIChange {
 	d.compareExtensions()
 	d.compareMPI()
 	d.compareNCCL()
-	d.compareNCCLPlugin()
 	d.compareCUDA()
 	d.compareOpenMP()
 	d.compareRequirements()

@@ -18,7 +18,7 @@ var (
 // gpuSearches returns the searches for what the object expects of NVIDIA's libraries.
 func (o *Object) gpuSearches() []textSearch {
 	var searches []textSearch
-	if o.importsSymbol("dlopen") {
+	if slices.ContainsFunc(o.Imports, func(symbol Import) bool { return symbol.Name == "dlopen" }) {
 		searches = append(searches, o.searchOpenedNames)
 	}
 	if o.Soname == "libtorch_cpu.so" {

@@ -140,13 +140,10 @@ func (t *openTarget) withImageMetadata(report audit.Report, acceptedWaivers []st
 		result.Inventory = measure.SortInventory(append(result.Inventory, condaPackages(parsed)...))
 	}
 
-	result.Findings = applyWaivers(result.Findings, result.Manifest.Waivers, acceptedWaivers)
+	claimed := result.Manifest.Waivers
+	waived := rules.Waive(result.Findings, audit.AcceptedWaivers(claimed, acceptedWaivers))
+	result.Findings = audit.MentionWaivers(waived, claimed, acceptedWaivers)
 	return result
-}
-
-// applyWaivers honours those of an image's waivers whose rules are accepted, and mentions the others.
-func applyWaivers(findings []abi.Finding, claimed []abi.Waiver, accepted []string) []abi.Finding {
-	return audit.MentionWaivers(rules.Waive(findings, audit.AcceptedWaivers(claimed, accepted)), claimed, accepted)
 }
 
 // condaPackages lists the conda packages of an image's lock. No other file in the image names them.

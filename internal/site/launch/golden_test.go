@@ -22,22 +22,42 @@ var update = flag.Bool("update", false, "rewrite the golden files in testdata")
 func TestGolden(t *testing.T) {
 	for _, runtime := range abi.Runtimes {
 		t.Run(runtime, func(t *testing.T) {
-			path := "testdata/" + runtime + ".golden"
-			got := renderGolden(runtime)
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			}
-
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatalf("%v; run this test with -update to write it", err)
-			}
-			if got != string(want) {
-				t.Errorf("%s is out of date; run this test with -update, and review the difference", path)
-			}
+			expectGolden(t, runtime, renderGolden(runtime))
 		})
+	}
+}
+
+// TestGoldenOfPBS has the commands of an environment, which leave out all that the other files show.
+func TestGoldenOfPBS(t *testing.T) {
+	var out strings.Builder
+	for _, mpi := range []string{abi.CrayMPICH, abi.MPICH, abi.OpenMPI, ""} {
+		site := abi.Site{MPI: mpi, GPUsPerNode: 4, Fabric: abi.InfiniBand, Partition: "gpu", Qsub: []string{"-A ml"}}
+		renderJob(&out, "PyTorch alone, under the launcher of "+cmp.Or(mpi, "any MPI"), plainTorchOn(site))
+	}
+
+	job := torchOn(abi.Site{Scheduler: abi.PBS, Launcher: abi.Mpirun, MPI: abi.MPICH})
+	job.Prefix = "/env"
+	renderJob(&out, "Horovod with MPI", job)
+	job.Manifest.MPI = nil
+	renderJob(&out, "Horovod with Gloo", job)
+	expectGolden(t, "pbs", out.String())
+}
+
+func expectGolden(t *testing.T, name, got string) {
+	t.Helper()
+	path := "testdata/" + name + ".golden"
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatalf("%v; run this test with -update to write it", err)
+	}
+	if got != string(want) {
+		t.Errorf("%s is out of date; run this test with -update, and review the difference", path)
 	}
 }
 
@@ -131,8 +151,8 @@ func renderImageKinds(out io.Writer, runtime string) {
 		{title: "Open MPI", manifest: abi.Manifest{Framework: mxnet, Extensions: horovod, MPI: openMPI}},
 		{title: "MPI without Horovod", manifest: abi.Manifest{MPI: openMPI}},
 		{title: "Gloo", manifest: abi.Manifest{Framework: mxnet, Extensions: horovod, Tests: selfTest}},
-		{title: "torchrun", manifest: abi.Manifest{Framework: torch}},
-		{title: "torchrun", launcher: "mpirun", manifest: abi.Manifest{Framework: torch, Tests: selfTest}},
+		{title: "PyTorch alone", manifest: abi.Manifest{Framework: torch}},
+		{title: "PyTorch alone", launcher: "mpirun", manifest: abi.Manifest{Framework: torch, Tests: selfTest}},
 		{title: "no framework"},
 	}
 

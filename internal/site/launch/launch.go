@@ -94,6 +94,9 @@ func (j Job) LaunchAdvice(ranks int, command []string) []string {
 			started, ranks, step.rendezvous.limit()))
 	case ranks > 1 && !step.rendezvous.spansNodes():
 		advice = append(advice, "all the ranks run on one node, because "+step.rendezvous.limit())
+	case ranks > 1 && j.UsesGPUs() && j.gpuRanksPerNode() == 0 && j.scheduler().placesRanks(step):
+		advice = append(advice, "the line takes a node for each rank; to use more GPUs of each, "+
+			"add gpus_per_node to the site")
 	}
 	return advice
 }
@@ -123,8 +126,12 @@ func (j Job) spread(ranks int, step step) layout {
 	if !step.rendezvous.spansNodes() {
 		return layout{nodes: 1, perNode: ranks}
 	}
-	perNode := min(ranks, max(j.gpuRanksPerNode(), 1))
-	return layout{nodes: (ranks + perNode - 1) / perNode, perNode: perNode}
+	nodes := divideUp(ranks, max(j.gpuRanksPerNode(), 1))
+	return layout{nodes: nodes, perNode: divideUp(ranks, nodes)}
+}
+
+func divideUp(dividend, divisor int) int {
+	return (dividend + divisor - 1) / divisor
 }
 
 // ModuleLine returns how a user starts the ranks of a module's python, which enters the image by itself.

@@ -52,7 +52,7 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 		},
 		{
 			site: abi.Site{GPUsPerNode: 2, Sbatch: []string{"--array=1-3", "-n 8"}},
-			want: "--ntasks=4 --nodes=2 --ntasks-per-node=2 --gpus-per-node=2 ",
+			want: "--ntasks=4 --ntasks-per-node=2 --gpus-per-node=2 ",
 		},
 		{
 			site: abi.Site{Partition: "h100", Sbatch: []string{"-p other"}},
@@ -85,7 +85,9 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 	}
 
 	for _, test := range tests {
-		line := Line(torchOn(test.site).LaunchCommand(4, []string{"job"}))
+		job := torchOn(test.site)
+		job.Manifest.Framework = abi.Framework{Name: frameworks.MXNet}
+		line := Line(job.LaunchCommand(4, []string{"job"}))
 		rest := line
 		for fragment := range strings.SplitSeq(test.want, " … ") {
 			_, after, found := strings.Cut(rest, fragment)

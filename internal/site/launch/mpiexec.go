@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,6 +61,9 @@ func (j Job) launcherFamily() string {
 // mpiLaunchers returns the launcher that the site has, or all of them if it could have any.
 func (j Job) mpiLaunchers() []mpiLauncher {
 	switch family := j.launcherFamily(); {
+	case j.Site.UsesPALS() && j.Prefix != "" && j.hasMPI():
+		// An environment's own MPICH brings its own mpiexec.
+		return []mpiLauncher{pals, hydra}
 	case j.Site.UsesPALS():
 		return []mpiLauncher{pals}
 	case family == abi.OpenMPI:
@@ -79,9 +83,13 @@ func (j Job) mpiLauncherProgram(fallback string) []string {
 	if j.Site.UsesMPILauncher() {
 		program = j.Site.Launcher
 	}
+	if j.HostMPI != nil {
+		// Wi4MPI puts scripts of these names first on the PATH.
+		program = cmp.Or(j.HostMPI.Launchers[program], program)
+	}
 	// An environment that has an MPI has that MPI's launcher too. Wi4MPI needs the host's.
 	if j.Prefix != "" && j.hasMPI() && j.Site.MPIMode != abi.Wi4MPI {
-		return append(j.enterEnvironment(), program)
+		return append(j.ContainerCommand(), program)
 	}
 	return []string{program}
 }

@@ -72,6 +72,10 @@ func (p pbs) whereToLaunch(ranks int, step step) string {
 	return "run the line inside a job, such as `" + Line(append([]string{"qsub", "-I"}, argsOf(options)...)) + "`"
 }
 
+func (p pbs) placesRanks(step) bool {
+	return true
+}
+
 // start returns the command that starts a step in a job. The numbers of ranks are shell text.
 func (p pbs) start(ranks, perNode string, step step) invocation {
 	args := slices.Concat(p.job.ContainerCommand(), step.inContainer(ranks, p.rankCommand(step)))
@@ -107,8 +111,9 @@ func (p pbs) directives(size layout, _ []step, isTest bool) []string {
 		// The output must hold the launcher's errors too, so that pin can see them.
 		own = append(own, "-j oe")
 	}
-	if !hasOption(options, "-V") {
+	if !hasOption(options, "-V", "-v") {
 		// As under Slurm, the job then finds the container runtime and the launcher of the modules that are loaded.
+		// Some sites discourage this option, and name the variables with -v instead.
 		own = append(own, "-V")
 	}
 	if _, hasLimit := p.siteResource("walltime"); isTest && !hasLimit {

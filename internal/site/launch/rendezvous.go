@@ -62,8 +62,8 @@ func (j Job) newStep(command []string, hasScheduler bool) step {
 	framework := j.Manifest.Framework
 	switch {
 	case j.hasMPI():
-		// Without Horovod, a PyTorch script may well ignore the MPI, and would then run as several worlds of one.
-		mayIgnoreMPI := j.hasPyTorch() && !j.hasHorovod() && !isSelfTest(command)
+		// A PyTorch script may well ignore the MPI, and would then run as several worlds of one.
+		mayIgnoreMPI := j.hasPyTorch() && !isSelfTest(command)
 		return step{rendezvous: overMPI, setsRankVariables: mayIgnoreMPI, command: command}
 	case j.hasHorovod():
 		return step{rendezvous: underHorovodrun, command: command}

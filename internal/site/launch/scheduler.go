@@ -16,7 +16,11 @@ type scheduler interface {
 	launch(ranks int, step step) invocation
 	// whereToLaunch says where the launch line must be run. It returns "" if a login node will do.
 	whereToLaunch(ranks int, step step) string
+	// placesRanks reports whether the launch line decides how many ranks each node gets.
+	placesRanks(step step) bool
 
+	// siteSetsSize reports whether the site's options overrule the number of nodes that a script asks for.
+	siteSetsSize() bool
 	// directives returns the lines that ask for the resources of some steps. A test gets a time limit.
 	directives(size layout, steps []step, isTest bool) []string
 	// setup returns the commands that come before a script's steps.

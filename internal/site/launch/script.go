@@ -47,6 +47,9 @@ func (j Job) ScriptAdvice(nodes int, command []string) []string {
 	if size.nodes < nodes {
 		advice = append(advice, "the script asks for one node, because "+steps[0].rendezvous.limit())
 	}
+	if j.scheduler().siteSetsSize() {
+		advice = append(advice, "the site's own options set the size of the job, so --nodes has no effect")
+	}
 	if command != nil || !j.hasSelfTest() {
 		return advice
 	}

@@ -24,8 +24,9 @@ var (
 	}
 	// onlySrunHas are options that sbatch rejects.
 	onlySrunHas = []string{
-		"--accel-bind", "--cpu-bind", "--cpu_bind", "--exact", "--kill-on-bad-exit", "-K", "--label", "-l",
-		"--mpi", "--overlap", "--task-epilog", "--task-prolog", "--unbuffered", "-u",
+		"--accel-bind", "--cpu-bind", "--cpu_bind", "--epilog", "--exact", "--kill-on-bad-exit", "-K", "--label", "-l",
+		"--mpi", "--msg-timeout", "--overlap", "--prolog", "--slurmd-debug", "--task-epilog", "--task-prolog",
+		"--unbuffered", "-u",
 	}
 	// notInherited are options that a script's srun must be given again.
 	notInherited = []string{"--cpus-per-task", "-c", "--network"}
@@ -47,7 +48,8 @@ func (s slurm) isKnown() bool {
 // siteOptions returns the site's options, and its partition unless those options name one.
 func (s slurm) siteOptions() []option {
 	site := s.job.Site
-	options := parseOptions(site.Sbatch)
+	// Slurm refuses this option beside --ntasks-per-node, with which each GPU gets one task anyway.
+	_, options := selectOptions(parseOptions(site.Sbatch), "--ntasks-per-gpu")
 	if site.Partition == "" || hasOption(options, "--partition", "-p") {
 		return options
 	}
@@ -88,6 +90,14 @@ func (s slurm) whereToLaunch(int, step) string {
 	return ""
 }
 
+func (s slurm) placesRanks(step step) bool {
+	return !s.usesMpirun(step)
+}
+
+func (s slurm) siteSetsSize() bool {
+	return hasOption(s.siteOptions(), "--nodes", "-N")
+}
+
 // srun returns srun, with the options that let a step's ranks meet.
 func (s slurm) srun(step step) []string {
 	args := []string{"srun", "--mpi=none"}
@@ -112,10 +122,14 @@ func (s slurm) mpirun(ranks string, step step) invocation {
 func (s slurm) mpirunPrefix(ranks string, step step) string {
 	prefix := Line(s.job.mpiLauncherProgram(abi.Mpirun)) + " -np " + ranks
 	if step.setsRankVariables {
-		prefix += " " + worldVariables(ranks, "$(uname -n)")
+		prefix += " " + worldVariables(ranks, firstHostOfMpirun)
 	}
 	return prefix
 }
+
+// firstHostOfMpirun is shell text for the host of rank 0. Under salloc, mpirun itself runs on the login node.
+const firstHostOfMpirun = `$(if [ -n "${SLURM_JOB_NODELIST-}" ]; then scontrol show hostnames | head -n 1; ` +
+	`else uname -n; fi)`
 
 // sizeOptions returns the options that give a launch line its tasks.
 func (s slurm) sizeOptions(ranks int, step step) []string {
@@ -126,9 +140,8 @@ func (s slurm) sizeOptions(ranks int, step step) []string {
 	options := []string{"--ntasks=" + strconv.Itoa(ranks)}
 	if s.job.UsesGPUs() {
 		// Slurm would otherwise fill each node's CPUs with tasks, however few GPUs it has.
-		size := s.job.spread(ranks, step)
-		options = append(options,
-			"--nodes="+strconv.Itoa(size.nodes), "--ntasks-per-node="+strconv.Itoa(size.perNode))
+		// Given --nodes too, it would ignore this limit unless the last node is full.
+		options = append(options, "--ntasks-per-node="+strconv.Itoa(s.job.spread(ranks, step).perNode))
 	}
 	return options
 }
@@ -146,12 +159,21 @@ func (s slurm) oneTask(ranks int) []string {
 func (s slurm) requestOptions(ranks int, step step) []string {
 	options := s.withGPURequest(s.job.spread(ranks, step).perNode, step)
 	_, options = selectOptions(options, slices.Concat(onlySbatchHas, redirectOutput, setSize)...)
-	// With no variables at all, a task would not even find the container runtime.
-	return argsOf(slices.DeleteFunc(options, exportsNothing))
+	exports, options := selectOptions(options, "--export")
+	args := argsOf(options)
+	if export, found := lastOption(exports, "--export"); found {
+		args = append(args, exportAll(export.value))
+	}
+	return args
 }
 
-func exportsNothing(candidate option) bool {
-	return candidate.is("--export") && slices.Contains([]string{"NONE", "NIL"}, strings.ToUpper(candidate.value))
+// exportAll returns an --export option that passes on all the user's variables, and sets those of a list.
+// Without the user's, a task would not even find the container runtime.
+func exportAll(list string) string {
+	entries := slices.DeleteFunc(strings.Split(list, ","), func(entry string) bool {
+		return slices.Contains([]string{"ALL", "NONE", "NIL"}, strings.ToUpper(entry))
+	})
+	return "--export=" + strings.Join(append([]string{"ALL"}, entries...), ",")
 }
 
 func (s slurm) directives(size layout, steps []step, isTest bool) []string {

@@ -12,20 +12,20 @@ type gpuScope int
 
 const (
 	eachNode gpuScope = iota
-	eachSocket
 	eachTask
-	wholeJob
+	// unscalable is a count for each socket or for the whole job, which does not tell how many GPUs a node gets.
+	unscalable
 )
 
 // gpuScopes lists the options that can ask Slurm for GPUs.
 var gpuScopes = map[string]gpuScope{
 	"--gres":            eachNode,
 	"--gpus-per-node":   eachNode,
-	"--gpus-per-socket": eachSocket,
+	"--gpus-per-socket": unscalable,
 	"--gpus-per-task":   eachTask,
 	"--tres-per-task":   eachTask,
-	"--gpus":            wholeJob,
-	"-G":                wholeJob,
+	"--gpus":            unscalable,
+	"-G":                unscalable,
 }
 
 // A gpuRequest is a site's own request for GPUs.
@@ -64,7 +64,7 @@ func parseGPURequest(option option) gpuRequest {
 			// The entry names only a model, or nothing.
 			count = 1
 		}
-		request.model = entry[:start]
+		request.model = strings.ReplaceAll(entry[:start], "=", ":")
 		request.count += count
 	}
 	return request
@@ -106,21 +106,34 @@ func (s slurm) withGPURequest(ranksPerNode int, steps ...step) []option {
 	}
 
 	request := s.siteGPURequest()
-	sharesATask := slices.ContainsFunc(steps, func(step step) bool { return !step.rendezvous.spansNodes() })
-	picksByLocalRank := slices.ContainsFunc(steps, func(step step) bool { return step.setsRankVariables })
-	var added string
+	// With a request for each task, a rank sees only its own GPU, so LOCAL_RANK is no index of one.
+	// And where one task holds all the ranks, it gets too few.
+	needsNodesGPUs := slices.ContainsFunc(steps, func(step step) bool {
+		return step.setsRankVariables || !step.rendezvous.spansNodes()
+	})
+	count := ranksPerNode
 	switch {
 	case request.count == 0:
-		added = "--gpus-per-node=" + strconv.Itoa(ranksPerNode)
-	case request.scope == wholeJob, request.scope == eachTask && sharesATask && request.option == "--gpus-per-task":
-		// This count does not grow with the number of ranks.
-		_, options = selectOptions(options, request.option)
-		added = "--gpus-per-node=" + request.model + strconv.Itoa(ranksPerNode)
-	case request.scope == eachTask && picksByLocalRank && !hasOption(options, "--gpu-bind"):
-		// Each rank would otherwise see only its own GPU, and LOCAL_RANK would be no index of one.
-		added = "--gpu-bind=none"
+	case request.scope == unscalable:
+		options = withoutGPURequest(options, request)
+	case request.scope == eachTask && needsNodesGPUs:
+		options = withoutGPURequest(options, request)
+		count *= request.count
 	default:
 		return options
 	}
-	return append(parseOptions([]string{added}), options...)
+	return append(parseOptions([]string{"--gpus-per-node=" + request.model + strconv.Itoa(count)}), options...)
+}
+
+// withoutGPURequest removes a request from some options. It keeps any other resources that share its option.
+func withoutGPURequest(options []option, request gpuRequest) []option {
+	removed, options := selectOptions(options, request.option)
+	if request.option != "--tres-per-task" {
+		return options
+	}
+	others := slices.DeleteFunc(strings.Split(removed[len(removed)-1].value, ","), gpuResource.MatchString)
+	if len(others) == 0 {
+		return options
+	}
+	return append(options, parseOptions([]string{request.option + "=" + strings.Join(others, ",")})...)
 }

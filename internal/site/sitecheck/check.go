@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -177,9 +178,14 @@ func outcomeOn(site abi.Site, result Result, request Request) (SiteOutcome, erro
 		return outcome, nil
 	}
 
-	job := result.Job(site)
+	job := launch.Job{Site: site, Manifest: result.Manifest, HostMPI: result.HostMPI[site.Name]}
 	var advice []string
-	if result.Kind == targets.Image {
+	if result.Kind == targets.Environment {
+		job.Site = withoutContainer(site, result.Result)
+		job.Prefix = result.Environment.Python.Prefix
+		job.Python = path.Base(result.Environment.Python.Executable)
+		job.Variables = auditedVariables(request.Variables)
+	} else {
 		var imageAdvice string
 		job.Image, imageAdvice = imageNameOn(site, request.Target)
 		if imageAdvice != "" {
