@@ -19,7 +19,10 @@ var NCCLPluginNames = []string{DefaultNCCLPlugin, "libnccl-net-ofi.so", "libnccl
 // OFINetwork is the name of aws-ofi-nccl's network that all of its releases answer to.
 const OFINetwork = "AWS Libfabric"
 
-// UnversionedCUDART is the name by which some builds of that plugin and of libfabric open CUDA's runtime.
+// Libfabric is the soname of the library through which that plugin reaches a fabric.
+const Libfabric = "libfabric.so.1"
+
+// UnversionedCUDART is the name by which some builds of that plugin open CUDA's runtime.
 const UnversionedCUDART = "libcudart.so"
 
 // NCCLNetwork describes what NCCL can use to reach other nodes on EFA and Slingshot.

@@ -25,7 +25,7 @@ func TestAHealthyImageIsMeasuredAndHasNoFinding(t *testing.T) {
 		{value: m.Extensions, want: "[{horovod 0.28.1 new (1) [] []}]"},
 		{value: *m.MPI, want: "{mpich 4.1.2 mpich libmpi.so.12 [pmi2] false []}"},
 		{value: *m.NCCL, want: "{2.26.2 12.2 shared []}"},
-		{value: *m.CUDA, want: "{12.6  525.60.13 {[70 80] []}}"},
+		{value: *m.CUDA, want: "{12.6  525.60.13 <nil> {[70 80] []}}"},
 		{value: m.OpenMP, want: "[libgomp.so.1]"},
 		{value: m.Requires.HostLibraries, want: "[libcuda.so.1]"},
 		{value: m.Provides, want: "{2.17 3.4.19 }"},

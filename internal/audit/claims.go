@@ -101,7 +101,7 @@ func flattenManifest(manifest abi.Manifest) flatManifest {
 	fields.add("framework", manifest.Framework)
 	fields.add("toolchain", manifest.Toolchain)
 	fields.add("mpi", manifest.MPI)
-	fields.add("nccl", manifest.NCCL)
+	fields.add("nccl", withoutPluginFabrics(manifest.NCCL))
 	fields.add("cuda", manifest.CUDA)
 	fields.add("openmp", manifest.OpenMP)
 	fields.add("requires", manifest.Requires)
@@ -110,6 +110,19 @@ func flattenManifest(manifest abi.Manifest) flatManifest {
 		fields.add("extensions["+extension.Name+"]", extension)
 	}
 	return fields
+}
+
+// withoutPluginFabrics leaves out the fabrics that NCCL reaches through a plugin. Like all of NCCLNetwork,
+// they are not compared, since a job's variables decide which plugin is opened.
+func withoutPluginFabrics(nccl *abi.NCCL) *abi.NCCL {
+	if nccl == nil {
+		return nil
+	}
+	reduced := *nccl
+	reduced.Fabrics = slices.DeleteFunc(slices.Clone(nccl.Fabrics), func(fabric string) bool {
+		return slices.Contains(abi.PluginFabrics, fabric)
+	})
+	return &reduced
 }
 
 // add records a value and all its members. It leaves out null.

@@ -55,6 +55,7 @@ func abiChanges(a, b side) []ABIChange {
 	d.compareExtensions()
 	d.compareMPI()
 	d.compareNCCL()
+	d.compareNCCLPlugin()
 	d.compareCUDA()
 	d.compareOpenMP()
 	d.compareRequirements()

@@ -59,7 +59,23 @@ func tryNCCL(p subproblem, release string) *decision {
 	facts := p.facts()
 	facts.CUDA = &abi.CUDA{Runtime: p.release.wheel.CUDA}
 	facts.NCCL = &abi.NCCL{Version: release, Fabrics: abi.VerbsFabrics}
+	facts.MayAddPlugin = mayAddPlugin(p.settings)
 	return p.newDecision(rules.Check(facts, p.topic))
+}
+
+// mayAddPlugin reports whether a stack has content that could be NCCL's network plugin. Only the audit can tell.
+func mayAddPlugin(settings *stack.Settings) bool {
+	return len(settings.Libraries) > 0 || settings.Base != ""
+}
+
+// ownNCCL describes the NCCL that a framework's wheel has whatever the stack says, or returns nil.
+func ownNCCL(wheel abi.Wheel) *abi.NCCLNetwork {
+	if wheel.CUDA == "" || wheel.NCCL.Pin == "" && wheel.NCCL.Inside == "" {
+		return nil
+	}
+	library := abi.NCCLLibrary{Version: cmp.Or(wheel.NCCL.Inside, wheel.NCCL.Requirement().Range.Exact())}
+	// Every CUDA image gets libcudart.so.
+	return &abi.NCCLNetwork{Libraries: []abi.NCCLLibrary{library}, FindsCUDART: true}
 }
 
 // withoutNCCL is the decision for a CPU wheel, or for a stack that turns NCCL off.
@@ -69,7 +85,10 @@ func withoutNCCL(p subproblem) *decision {
 		return p.newDecision(nil)
 	}
 
-	var findings []abi.Finding
+	facts := p.facts()
+	facts.NCCLNetwork = ownNCCL(p.release.wheel)
+	facts.MayAddPlugin = mayAddPlugin(p.settings)
+	findings := rules.Check(facts, p.topic)
 	if p.nccl != "" && p.nccl != stack.None {
 		message := fmt.Sprintf("the stack asks for NCCL %s, but %s %s has no CUDA, so the image will have no NCCL",
 			p.nccl, p.release.wheel.Package, p.release.wheel.Version)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
@@ -22,6 +23,7 @@ func unjudgedSites(declared stack.Cell, manifest abi.Manifest) []abi.Finding {
 			fix := "run `stackbuild check` with the image on " + site.Name
 			findings = append(findings, rules.NotChecked(abi.Note, message, fix))
 		}
+		findings = slices.Concat(findings, facts.UncheckedPlugin(site), uncheckedPluginFiles(declared, manifest, site))
 	}
 
 	for i, finding := range findings {
@@ -30,6 +32,25 @@ func unjudgedSites(declared stack.Cell, manifest abi.Manifest) []abi.Finding {
 		}
 	}
 	return findings
+}
+
+// uncheckedPluginFiles returns a note if NCCL's plugin on a site depends on files that a plan cannot read.
+func uncheckedPluginFiles(declared stack.Cell, manifest abi.Manifest, site abi.Site) []abi.Finding {
+	route := rules.PluginRouteOn(site, manifest)
+	if route.UsesHostFiles(site) {
+		message := site.Name + " binds its own libraries for NCCL, which cannot be checked before there is an image"
+		fix := "run `stackbuild check` with the image on " + site.Name
+		return []abi.Finding{rules.NotChecked(abi.Note, message, fix)}
+	}
+
+	needsPlugin := site.NeedsNCCLPlugin() && !site.NoGPUs && len(manifest.NCCLLibraries()) > 0
+	isPinned := declared.From.Text != ""
+	if route == rules.NoPlugin && needsPlugin && !isPinned && mayAddPlugin(declared.Settings) {
+		message := fmt.Sprintf("%s has %s, and whether the image has a plugin for NCCL is not known until it is built",
+			site.Name, site.Fabric)
+		return []abi.Finding{rules.NotChecked(abi.Note, message, "build it; the audit checks the plugin")}
+	}
+	return nil
 }
 
 // outline returns a manifest that says only which parts the image of a build will have, and what CPU it needs.
@@ -42,7 +63,7 @@ func (b *Build) outline() abi.Manifest {
 	if b.MPI != nil {
 		manifest.MPI = &abi.MPI{}
 	}
-	if b.NCCL != nil || b.Wheel.NCCL.Pin != "" {
+	if b.NCCL != nil || ownNCCL(b.Wheel) != nil {
 		manifest.NCCL = &abi.NCCL{}
 	}
 	return manifest

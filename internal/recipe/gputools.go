@@ -6,6 +6,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/rules"
@@ -17,7 +18,8 @@ const gpuToolsStep Name = "gpu-tools"
 // addGPUTools adds the step if a package needs it. root is the image's filesystem so far, and the result has the step
 // too. It comes after the user's commands, so that it can leave a CUDA toolkit of theirs alone.
 func (b *builder) addGPUTools(root []Name) []Name {
-	settings := slices.Concat(tritonSettings(b.build), xlaSettings(b.build), nvccSettings(b.build, b.inputs))
+	settings := slices.Concat(
+		tritonSettings(b.build), xlaSettings(b.build), nvccSettings(b.build, b.inputs), cudartSettings(b.build))
 	if len(settings) == 0 {
 		return root
 	}
@@ -92,4 +94,13 @@ func nvccSettings(build plan.Build, inputs lock.Cell) []string {
 		return nil
 	}
 	return []string{"NVCC_RELEASE=" + build.CUDA.Runtime}
+}
+
+// cudartSettings asks for libcudart.so, which NCCL's network plugin may open. conda's cudatoolkit has that name,
+// and wheels have only the versioned file.
+func cudartSettings(build plan.Build) []string {
+	if build.CUDA == nil || usesCondaCUDA(build) {
+		return nil
+	}
+	return []string{"CUDART_MAJOR=" + version.Truncate(build.CUDA.Runtime, 1), "SITE_PACKAGES=" + sitePackages(build)}
 }

@@ -27,6 +27,11 @@ type Facts struct {
 	Sites []abi.Site
 	// AllSites is set if Sites are only some of those, so that the fix for one does not break another.
 	AllSites []abi.Site
+	// SitePlugin is the network plugin that NCCL opens on the one site in Sites, if `check` has measured that
+	// with the host's files.
+	SitePlugin *abi.NCCLPlugin
+	// MayAddPlugin is set if a planned image has content that may turn out to hold such a plugin.
+	MayAddPlugin bool
 	// Versions maps each Python package that an audit found to its version.
 	Versions map[string]string
 	// Foreign is set if the facts describe an image or environment that stackbuild did not build.

@@ -320,6 +320,10 @@ var ruleCases = []struct {
 		change: func(f *Facts) { f.Sites[1].MPIVersion = "4.0.7" },
 	},
 	{
+		rule: SiteNCCLPlugin, severity: abi.Error, message: "has no hook",
+		change: func(f *Facts) { f.Sites[0].NCCLPlugin = abi.RuntimeHook },
+	},
+	{
 		rule: SitePMI, severity: abi.Error, message: "needs pmix",
 		change: func(f *Facts) { f.Sites[0].PMI = []string{"pmi2"} },
 	},

@@ -75,10 +75,11 @@ func describeFabrics(fabrics []string) string {
 var SiteNCCLFabric = &Rule{
 	ID:    "site-nccl-fabric",
 	Title: "The image's NCCL would fall back to TCP",
-	Explanation: "NCCL opens libibverbs.so.1 for InfiniBand, RoCE and Omni-Path, and needs a libnccl-net.so plugin " +
-		"for EFA and Slingshot. Without them it silently uses sockets. This is a warning.",
-	Fix: "Name the site in the stack, which adds rdma-core. " +
-		"The plugins are not packaged, so bind the site's own.",
+	Explanation: "NCCL opens libibverbs.so.1 for InfiniBand, RoCE and Omni-Path. For EFA and Slingshot it needs a " +
+		"plugin, whose libfabric must have the provider for that fabric. Without them it silently uses sockets. " +
+		"This is a warning.",
+	Fix: "Name the site in the stack, which adds rdma-core. For EFA and Slingshot, set nccl_plugin in the site, " +
+		"or build aws-ofi-nccl with a library block.",
 	Source:           "https://github.com/NVIDIA/nccl/blob/master/src/misc/ibvsymbols.cc",
 	Waivable:         true,
 	topic:            OnNCCL,
@@ -87,24 +88,15 @@ var SiteNCCLFabric = &Rule{
 }
 
 func checkSiteNCCLFabric(f *Facts, r *report) {
-	if f.NCCL == nil {
-		return
-	}
 	for _, site := range f.Sites {
-		if site.NoGPUs || !site.HasFastFabric() || slices.Contains(f.NCCL.Fabrics, site.Fabric) {
-			continue
+		switch {
+		case site.NoGPUs || !site.HasFastFabric():
+		case site.NeedsNCCLPlugin():
+			checkPluginFabric(f, r, site)
+		case f.NCCL != nil && !slices.Contains(f.NCCL.Fabrics, site.Fabric) && site.NCCLPlugin == "":
+			r.add(abi.Warning, f.chooseFix("name the site in the stack, which adds them", "install rdma-core in the image"),
+				"%s has %s, and NCCL %s lacks libibverbs and its drivers, so it would fall back to TCP in silence",
+				site.Name, site.Fabric, f.NCCL.Version)
 		}
-		missing := "a libnccl-net.so plugin"
-		source := "https://github.com/aws/aws-ofi-nccl"
-		fix := f.chooseFixOnHost("bind the site's aws-ofi-nccl into the image, on LD_LIBRARY_PATH",
-			"put the site's aws-ofi-nccl on LD_LIBRARY_PATH, and check again with --env current")
-		if slices.Contains(abi.VerbsFabrics, site.Fabric) {
-			missing = "libibverbs and its drivers"
-			source = r.rule.Source
-			fix = f.chooseFix("name the site in the stack, which adds them", "install rdma-core in the image")
-		}
-		finding := r.add(abi.Warning, fix, "%s has %s, and NCCL %s lacks %s, so it would fall back to TCP in silence",
-			site.Name, site.Fabric, f.NCCL.Version, missing)
-		finding.Source = source
 	}
 }

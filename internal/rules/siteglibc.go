@@ -11,9 +11,9 @@ var SiteGLIBC = &Rule{
 	ID:    "site-glibc",
 	Title: "The site's glibc does not match",
 	Explanation: "A library that is bound into an image runs on the image's glibc. If `check` can read the host's " +
-		"MPI, it is an error if that MPI needs a symbol version that the image lacks. Otherwise a host whose " +
-		"glibc is newer than the image's gets a warning. An environment or a wheel runs on the site's glibc, and " +
-		"it is an error if that is older than its files need.",
+		"MPI, libfabric or plugin for NCCL, it is an error if that needs a symbol version that the image lacks. " +
+		"Otherwise a host that binds its MPI gets a warning if its glibc is newer than the image's. An environment " +
+		"or a wheel runs on the site's glibc, and it is an error if that is older than its files need.",
 	Fix: "Leave base out or choose a newer one, or run the image's own MPI. " +
 		"Install an environment on the site itself, or make an image of it.",
 	Source:           "https://sourceware.org/glibc/wiki/FAQ",
@@ -24,6 +24,7 @@ var SiteGLIBC = &Rule{
 }
 
 func checkSiteGLIBC(f *Facts, r *report) {
+	checkPluginGLIBC(f, r)
 	for _, site := range f.Sites {
 		switch {
 		case f.OnHost:

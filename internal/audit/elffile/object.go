@@ -10,6 +10,7 @@ import (
 	"debug/elf"
 	"errors"
 	"io"
+	"slices"
 
 	"stackbuild/internal/abi"
 )
@@ -46,6 +47,8 @@ type Object struct {
 	Opens []string `json:",omitempty"`
 	// BuiltOnCuDNN is the release of cuDNN that it says it was compiled with.
 	BuiltOnCuDNN string `json:",omitempty"`
+	// NCCLNet is empty unless it is or holds an NCCL, or is one of NCCL's network plugins.
+	NCCLNet NCCLNet `json:",omitzero"`
 	// NumPy says which releases of numpy it can run under, if it uses numpy's C API.
 	NumPy NumPyUse `json:",omitzero"`
 	// ExecutableStack is set if loading it makes the stack executable.
@@ -108,7 +111,8 @@ func readObject(content *io.SectionReader) (*Object, error) {
 	o.Targets = readGPUTargets(f.sections[".nv_fatbin"])
 	o.Release = readRelease(f, o.Soname)
 	numPy := newNumPySearch(o.Symbols)
-	searches := append(o.gpuSearches(), o.searchBanners, numPy.search)
+	o.NCCLNet.Provides = o.providedNetInterfaces()
+	searches := slices.Concat(o.gpuSearches(), o.ncclNetSearches(), []textSearch{o.searchBanners, numPy.search})
 	if err := searchConstants(f, o.Soname, searches...); err != nil {
 		return nil, err
 	}

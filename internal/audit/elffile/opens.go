@@ -18,7 +18,7 @@ var (
 // gpuSearches returns the searches for what the object expects of NVIDIA's libraries.
 func (o *Object) gpuSearches() []textSearch {
 	var searches []textSearch
-	if slices.ContainsFunc(o.Imports, func(symbol Import) bool { return symbol.Name == "dlopen" }) {
+	if o.importsSymbol("dlopen") {
 		searches = append(searches, o.searchOpenedNames)
 	}
 	if o.Soname == "libtorch_cpu.so" {

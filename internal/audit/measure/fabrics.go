@@ -10,6 +10,7 @@ import (
 	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/base/version"
+	"stackbuild/internal/rules"
 )
 
 // A prober tries loading libraries, each into its own copy of a process.
@@ -46,6 +47,11 @@ func (p prober) loadPlugins(library *loader.Mapping, patterns ...string) []*load
 		loaded = append(loaded, p.load(plugin)...)
 	}
 	return loaded
+}
+
+// loadLibfabric returns all that libfabric loads, with those of its providers that are separate files.
+func (p prober) loadLibfabric(libfabric *loader.Mapping) []*loader.Mapping {
+	return slices.Concat(p.load(libfabric.Path), p.loadPlugins(libfabric, "libfabric/lib*-fi.so", "prov/lib*-fi.so"))
 }
 
 // hasDeviceDrivers reports whether a libibverbs, which may be nil, has any driver to find devices with.
@@ -85,7 +91,7 @@ func mpiFabrics(p prober, library *loader.Mapping, mpi *abi.MPI, canUseUCX bool)
 		fabrics = append(fabrics, abi.InfiniBand, abi.RoCE)
 	}
 	if ofi := findLibrary(loaded, "libfabric"); ofi != nil {
-		providers := slices.Concat(p.load(ofi.Path), p.loadPlugins(ofi, "libfabric/lib*-fi.so", "prov/lib*-fi.so"))
+		providers := p.loadLibfabric(ofi)
 		fabrics = append(fabrics, providerFabrics(p, providers)...)
 		loaded = append(loaded, providers...)
 	}
@@ -129,14 +135,16 @@ func providerFabrics(p prober, loaded []*loader.Mapping) []string {
 	return fabrics
 }
 
-// ncclFabrics returns the networks that NCCL can use. It opens libibverbs and its network plugin by name.
-func ncclFabrics(p prober) []string {
+// ncclFabrics returns the networks that NCCL can use. It opens libibverbs by name. network may be nil.
+func ncclFabrics(p prober, network *abi.NCCLNetwork) []string {
 	var fabrics []string
 	if p.hasWorkingVerbs(p.load(p.process.Locate("libibverbs.so.1"))) {
 		fabrics = append(fabrics, abi.VerbsFabrics...)
 	}
-	if findLibrary(p.load(p.process.Locate("libnccl-net.so")), "libfabric") != nil {
-		fabrics = append(fabrics, abi.EFA, abi.Slingshot)
+	for _, fabric := range abi.PluginFabrics {
+		if rules.NCCLPluginWorks(network) && slices.Contains(network.Plugin.Fabrics, fabric) {
+			fabrics = append(fabrics, fabric)
+		}
 	}
 	return set.Sorted(fabrics)
 }

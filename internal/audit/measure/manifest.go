@@ -57,6 +57,12 @@ func Manifest(m *imports.Model) Result {
 	}
 
 	nccl, ncclKernels := describeNCCL(m, objects, loaded)
+	if nccl != nil || framework != nil && wheel.CUDA != "" && CanUseGPU(m, framework) {
+		manifest.NCCLNetwork = describeNCCLNetwork(m, loaded)
+	}
+	if nccl != nil {
+		nccl.Fabrics = ncclFabrics(prober{root: m.Root, process: m.Startup.Process}, manifest.NCCLNetwork)
+	}
 	manifest.NCCL = nccl
 	manifest.CUDA = describeCUDA(wheel, packages, objects, ncclKernels)
 	if cuda := manifest.CUDA; cuda != nil {
@@ -116,8 +122,7 @@ func callsMPIFromThread(object *elffile.Object) bool {
 // For a shared NCCL it returns the kernels too; those of a static one are among the extension's.
 func describeNCCL(m *imports.Model, extensions []*elffile.Object, loaded []*loader.Mapping) (*abi.NCCL, []abi.GPUCode) {
 	describe := func(banner elffile.Banner, link string) *abi.NCCL {
-		fabrics := ncclFabrics(prober{root: m.Root, process: m.Startup.Process})
-		return &abi.NCCL{Version: banner.Version, CUDA: banner.CUDA, Link: link, Fabrics: fabrics}
+		return &abi.NCCL{Version: banner.Version, CUDA: banner.CUDA, Link: link}
 	}
 
 	for _, extension := range slices.Backward(extensions) {

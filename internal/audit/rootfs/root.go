@@ -23,6 +23,8 @@ import (
 // A Root is a root filesystem. It is not safe for concurrent use.
 type Root struct {
 	tree *layer.RootFS[*file]
+	// mountTargets holds the real paths at which [Root.WithMounts] mounted something.
+	mountTargets map[string]bool
 }
 
 type node = layer.Node[*file]
@@ -125,7 +127,8 @@ func (r *Root) Walk(dir string, enter func(dir string) bool, visit func(name str
 	if err != nil {
 		return
 	}
-	walk(strings.TrimSuffix(realPath, "/"), found, enter, visit)
+	enterUnlessMounted := func(dir string) bool { return !r.mountTargets[dir] && enter(dir) }
+	walk(strings.TrimSuffix(realPath, "/"), found, enterUnlessMounted, visit)
 }
 
 func walk(dirPath string, dir *node, enter func(dir string) bool, visit func(name string)) {

@@ -140,10 +140,13 @@ func (t *openTarget) withImageMetadata(report audit.Report, acceptedWaivers []st
 		result.Inventory = measure.SortInventory(append(result.Inventory, condaPackages(parsed)...))
 	}
 
-	claimed := result.Manifest.Waivers
-	waived := rules.Waive(result.Findings, audit.AcceptedWaivers(claimed, acceptedWaivers))
-	result.Findings = audit.MentionWaivers(waived, claimed, acceptedWaivers)
+	result.Findings = applyWaivers(result.Findings, result.Manifest.Waivers, acceptedWaivers)
 	return result
+}
+
+// applyWaivers honours those of an image's waivers whose rules are accepted, and mentions the others.
+func applyWaivers(findings []abi.Finding, claimed []abi.Waiver, accepted []string) []abi.Finding {
+	return audit.MentionWaivers(rules.Waive(findings, audit.AcceptedWaivers(claimed, accepted)), claimed, accepted)
 }
 
 // condaPackages lists the conda packages of an image's lock. No other file in the image names them.

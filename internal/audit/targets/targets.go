@@ -34,6 +34,12 @@ type Result struct {
 	audit.Report
 	Lock lock.Lock
 	Kind Kind
+
+	// target and acceptedWaivers let [Result.InJob] repeat the audit.
+	target          audit.Target
+	acceptedWaivers []string
+	// auditFindings counts the findings, at the start of the list, that a repeated audit replaces.
+	auditFindings int
 }
 
 // A Kind says what was audited.
@@ -107,12 +113,20 @@ func (t *openTarget) audit(ctx context.Context, acceptedWaivers []string) (Resul
 	if err != nil {
 		return Result{}, err
 	}
+	auditFindings := len(report.Findings)
 	report.Findings = append(report.Findings, t.findings...)
+
+	var result Result
 	switch {
 	case t.WheelsOnly:
-		return Result{Report: report, Kind: Wheel}, nil
+		result = Result{Report: report, Kind: Wheel}
 	case t.Prefix != "":
-		return Result{Report: report, Kind: Environment}, nil
+		result = Result{Report: report, Kind: Environment}
+	default:
+		result = t.withImageMetadata(report, acceptedWaivers)
 	}
-	return t.withImageMetadata(report, acceptedWaivers), nil
+	result.target = t.Target
+	result.acceptedWaivers = acceptedWaivers
+	result.auditFindings = auditFindings
+	return result, nil
 }

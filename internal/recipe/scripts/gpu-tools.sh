@@ -45,3 +45,24 @@ if [ -n "${NVCC_RELEASE:-}" ]; then
     install_script version-only-nvcc.sh "$home/bin/nvcc" "$NVCC_RELEASE"
   fi
 fi
+
+# Prints the first of some paths that exists, if any.
+first_existing() {
+  for candidate; do
+    if [ -e "$candidate" ]; then
+      echo "$candidate"
+      return
+    fi
+  done
+}
+
+# The link goes beside libc, where the loader looks whatever a container runtime does to the linker cache.
+# It leads to the file that the framework loads, which older releases of PyTorch bundle under a name with a hash.
+if [ -n "${CUDART_MAJOR:-}" ]; then
+  libc=$(first_existing /usr/lib/*-linux-gnu/libc.so.6 /lib/*-linux-gnu/libc.so.6 /lib64/libc.so.6 /usr/lib/libc.so.6)
+  cudart=$(first_existing "$SITE_PACKAGES"/torch/lib/libcudart*.so."$CUDART_MAJOR"* \
+    "$SITE_PACKAGES"/nvidia/*/lib/libcudart.so."$CUDART_MAJOR"* /opt/stack/lib/libcudart.so."$CUDART_MAJOR"*)
+  if [ -n "$libc" ]; then
+    link_if_missing "$cudart" "${libc%/*}/libcudart.so"
+  fi
+fi

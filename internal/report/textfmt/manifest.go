@@ -43,6 +43,9 @@ func Manifest(m abi.Manifest) string {
 	if nccl := m.NCCL; nccl != nil {
 		row("nccl", "%s for CUDA %s, %s; fabrics: %s", nccl.Version, nccl.CUDA, nccl.Link, List(nccl.Fabrics))
 	}
+	if m.NCCLNetwork != nil {
+		row("plugin", "%s", describeNCCLPlugin(m.NCCLNetwork))
+	}
 	if cuda := m.CUDA; cuda != nil {
 		row("cuda", "%s libraries, nvcc %s, driver %s or later",
 			cuda.Runtime, orUnknown(cuda.NVCC), orUnknown(cuda.MinDriver))

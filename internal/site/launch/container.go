@@ -4,22 +4,39 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/site/runtimes"
 )
 
+const libraryPathVariable = "LD_LIBRARY_PATH"
+
 // ContainerCommand returns the command line that enters the image or the environment, with no launcher.
 // The caller appends the program to run.
 func (j Job) ContainerCommand() []string {
 	if j.Prefix == "" {
-		return runtimes.Of(j.Site).Command(j.container())
+		return slices.Concat(runtimes.Of(j.Site).Command(j.container()), j.oneNodeGuard())
 	}
-	enter := []string{"sh", "-c", `PATH=$0:$PATH exec "$@"`, path.Join(j.Prefix, "bin")}
-	if len(j.Variables) == 0 {
-		return enter
+
+	settings := j.Settings()
+	if j.HostMPI != nil && len(j.HostMPI.Preload) > 0 {
+		settings = append(settings, "LD_PRELOAD="+strings.Join(j.HostMPI.Preload, ":"))
 	}
-	return slices.Concat([]string{"env"}, j.Variables, enter)
+	return slices.Concat(j.enterEnvironment(), envCommand(settings), j.oneNodeGuard())
+}
+
+// enterEnvironment returns the command line that runs a program of the environment, as it was audited.
+func (j Job) enterEnvironment() []string {
+	return append(envCommand(j.Variables), "sh", "-c", `PATH=$0:$PATH exec "$@"`, path.Join(j.Prefix, "bin"))
+}
+
+// envCommand returns the command that sets some variables for another, or nil if there are none.
+func envCommand(variables []string) []string {
+	if len(variables) == 0 {
+		return nil
+	}
+	return append([]string{"env"}, variables...)
 }
 
 // containerUnderSrun returns what takes the place of ContainerCommand after srun's options.
@@ -27,21 +44,24 @@ func (j Job) containerUnderSrun() []string {
 	if j.Prefix != "" {
 		return j.ContainerCommand()
 	}
-	return runtimes.Of(j.Site).SrunArgs(j.container())
+	return slices.Concat(runtimes.Of(j.Site).SrunArgs(j.container()), j.oneNodeGuard())
 }
 
 // container describes what the job needs of the site's runtime.
 func (j Job) container() runtimes.Container {
 	container := runtimes.Container{
-		Image:     j.Image,
-		Binds:     j.binds(),
-		Variables: j.variables(),
-		NeedsGPUs: j.Manifest.CUDA != nil,
+		Image:       j.Image,
+		Binds:       j.Binds(),
+		Variables:   j.variables(),
+		LibraryPath: joinDirs(j.addedLibraryPaths()...),
+		NeedsGPUs:   j.Manifest.CUDA != nil && !j.Site.NoGPUs,
+		HasNoGPUs:   j.Site.NoGPUs,
+		UsesHostMPI: j.HostMPI != nil,
 		// The runtime's hook is only for a site whose MPI the binds do not bring in.
-		NeedsMPIHook: j.hasMPI() && j.Site.MPIMode == abi.Bind && j.HostMPI == nil,
+		NeedsMPIHook:  j.hasMPI() && j.Site.MPIMode == abi.Bind && j.HostMPI == nil,
+		NeedsNCCLHook: j.NCCL != nil && j.NCCL.UsesHook,
 	}
 	if j.HostMPI != nil {
-		container.LibraryPath = j.HostMPI.LibraryPath
 		container.Preload = j.HostMPI.Preload
 	}
 	if j.Site.HasFastFabric() {
@@ -50,28 +70,83 @@ func (j Job) container() runtimes.Container {
 	return container
 }
 
-// variables returns the container's variables, as NAME=VALUE. The site's own come last, so that they win.
+// Settings returns the variables that the job gives its ranks, as NAME=VALUE, apart from LD_PRELOAD.
+func (j Job) Settings() []string {
+	added := joinDirs(j.addedLibraryPaths()...)
+	if added == "" {
+		return j.variables()
+	}
+	return append(j.variables(), libraryPathVariable+"="+joinDirs(added, j.LibraryPath))
+}
+
+// variables returns the ranks' variables as NAME=VALUE, without the library path. The site's own win.
 func (j Job) variables() []string {
-	variables := append([]string{"STACKBUILD_SITE=" + j.Site.Name}, j.mpiVariables()...)
+	var variables []string
+	if j.Prefix == "" {
+		variables = append([]string{"STACKBUILD_SITE=" + j.Site.Name}, j.mpiVariables()...)
+	}
 	if j.HostMPI != nil {
 		variables = append(variables, j.HostMPI.Variables...)
 	}
+	variables = append(variables, j.ncclVariables()...)
+
+	variables = slices.DeleteFunc(variables, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		_, isSetBySite := j.Site.Env[name]
+		return isSetBySite
+	})
 	for _, name := range slices.Sorted(maps.Keys(j.Site.Env)) {
-		variables = append(variables, name+"="+j.Site.Env[name])
+		if name != libraryPathVariable {
+			variables = append(variables, name+"="+j.Site.Env[name])
+		}
 	}
 	return variables
 }
 
-// binds returns the site's binds, and then those of the host's MPI. Where two have one target, the site's wins.
-func (j Job) binds() []runtimes.Bind {
+// addedLibraryPaths returns the search paths that go before the image's or the environment's own.
+func (j Job) addedLibraryPaths() []string {
+	paths := []string{j.Site.Env[libraryPathVariable]}
+	if j.NCCL != nil {
+		paths = append(paths, j.NCCL.LibraryDirs...)
+	}
+	if j.HostMPI != nil {
+		paths = append(paths, j.HostMPI.LibraryPath)
+	}
+	return paths
+}
+
+// joinDirs joins search paths into one that has each directory once. It drops an empty entry, which would mean
+// the working directory, and a reference to the variable itself, which people write out of habit.
+func joinDirs(paths ...string) string {
+	var dirs []string
+	for dir := range strings.SplitSeq(strings.Join(paths, ":"), ":") {
+		isReference := dir == "$"+libraryPathVariable || dir == "${"+libraryPathVariable+"}"
+		if dir != "" && !isReference && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return strings.Join(dirs, ":")
+}
+
+// Binds returns the site's binds, and then those of the launcher, the host's MPI and NCCL's plugin.
+// Where two have one target, the first wins. An environment has none.
+func (j Job) Binds() []runtimes.Bind {
+	if j.Prefix != "" {
+		return nil
+	}
+
 	var binds []runtimes.Bind
 	for _, text := range j.Site.Binds {
 		binds = append(binds, runtimes.ParseBind(text))
 	}
-	if j.HostMPI == nil {
-		return binds
+	added := j.launcherBinds()
+	if j.HostMPI != nil {
+		added = slices.Concat(added, j.HostMPI.Binds)
 	}
-	for _, bind := range j.HostMPI.Binds {
+	if j.NCCL != nil {
+		added = slices.Concat(added, j.NCCL.Binds)
+	}
+	for _, bind := range added {
 		binds = runtimes.AddBind(binds, bind)
 	}
 	return binds
@@ -88,7 +163,7 @@ func (j Job) mpiVariables() []string {
 	}
 
 	var variables []string
-	if j.usesSrun() && j.pmiPlugin() == "pmix" {
+	if j.usesPMIx() {
 		// PMIx's other data stores are files in slurmd's directory, and its other ways to authenticate
 		// need munge. A container has neither.
 		variables = append(variables, "PMIX_MCA_gds=hash", "PMIX_MCA_psec=native")
@@ -96,7 +171,7 @@ func (j Job) mpiVariables() []string {
 
 	// Ranks in separate user namespaces may not read each other's memory or files, so single-copy transfers are off.
 	variables = append(variables, "UCX_POSIX_USE_PROC_LINK=n", "UCX_TLS=^cma")
-	if mpi.Family == abi.OpenMPI {
+	if j.runningMPIFamily() == abi.OpenMPI {
 		return append(variables, "OMPI_MCA_btl_vader_single_copy_mechanism=none", "OMPI_MCA_smsc=^cma")
 	}
 	variables = append(variables, "MPIR_CVAR_CH4_CMA_ENABLE=0")
@@ -107,4 +182,15 @@ func (j Job) mpiVariables() []string {
 		variables = append(variables, "MPIR_CVAR_CH4_NETMOD=ofi")
 	}
 	return variables
+}
+
+// runningMPIFamily returns the family of the MPI that the ranks really run, which under Wi4MPI is the host's.
+func (j Job) runningMPIFamily() string {
+	switch {
+	case j.HostMPI != nil && j.HostMPI.Family != "":
+		return j.HostMPI.Family
+	case j.Site.MPIMode == abi.Wi4MPI && j.Site.MPI != "":
+		return abi.MPIFamily(j.Site.MPI)
+	}
+	return j.Manifest.MPI.Family
 }

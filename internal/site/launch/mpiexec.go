@@ -89,7 +89,7 @@ func (j Job) mpiLauncherProgram(fallback string) []string {
 	}
 	// An environment that has an MPI has that MPI's launcher too. Wi4MPI needs the host's.
 	if j.Prefix != "" && j.hasMPI() && j.Site.MPIMode != abi.Wi4MPI {
-		return append(j.ContainerCommand(), program)
+		return append(j.enterEnvironment(), program)
 	}
 	return []string{program}
 }

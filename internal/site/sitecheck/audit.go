@@ -10,7 +10,10 @@ import (
 	"stackbuild/internal/audit/targets"
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/rules"
+	"stackbuild/internal/site/hostlibs"
 	"stackbuild/internal/site/hostmpi"
+	"stackbuild/internal/site/hostplugin"
+	"stackbuild/internal/site/launch"
 )
 
 // A Result is an audit whose findings include those about each site.
@@ -19,14 +22,19 @@ type Result struct {
 	// HostMPI says, by site name, how the host's MPI replaces the image's.
 	HostMPI map[string]*hostmpi.Replacement
 
-	// imageFindings and siteFindings divide Findings into those that hold everywhere and those about one site.
-	imageFindings []abi.Finding
-	siteFindings  map[string][]abi.Finding
+	sites map[string]siteResult
 }
 
-// FindingsOn returns the image's own findings, and those about one site.
+// A siteResult is a target as it would run on one site.
+type siteResult struct {
+	job launch.Job
+	// targetFindings are those of the audit, which the site's env may change, and siteFindings are about the site.
+	targetFindings, siteFindings []abi.Finding
+}
+
+// FindingsOn returns the target's own findings, and those about one of the sites that it was audited for.
 func (r Result) FindingsOn(site string) []abi.Finding {
-	return slices.Concat(r.imageFindings, r.siteFindings[site])
+	return slices.Concat(r.sites[site].targetFindings, r.sites[site].siteFindings)
 }
 
 // Audit audits the named target and checks it against the sites, if there are any.
@@ -36,58 +44,76 @@ func Audit(ctx context.Context, name string, sites []abi.Site, options targets.O
 		return Result{}, err
 	}
 
-	result := Result{
-		Result:        audited,
-		HostMPI:       map[string]*hostmpi.Replacement{},
-		imageFindings: slices.Clone(audited.Findings),
-		siteFindings:  map[string][]abi.Finding{},
+	result := Result{Result: audited, HostMPI: map[string]*hostmpi.Replacement{}, sites: map[string]siteResult{}}
+	if len(sites) == 0 {
+		return result, nil
 	}
-	audited.Facts.AllSites = sites
-	for _, site := range sites {
-		replacement, findings := checkSite(audited, site, options.AcceptWaivers)
-		findings = append(findings, audited.Facts.UnknownAbout(site, sites)...)
 
-		if replacement != nil {
-			result.HostMPI[site.Name] = replacement
+	var siteFindings []abi.Finding
+	result.Findings = []abi.Finding{}
+	for _, site := range sites {
+		checked, err := checkSite(ctx, audited, site, sites, options)
+		if err != nil {
+			return Result{}, err
 		}
-		result.siteFindings[site.Name] = findings
-		result.Findings = append(result.Findings, findings...)
+		result.sites[site.Name] = checked
+		if checked.job.HostMPI != nil {
+			result.HostMPI[site.Name] = checked.job.HostMPI
+		}
+
+		for _, finding := range checked.targetFindings {
+			if !slices.Contains(result.Findings, finding) {
+				result.Findings = append(result.Findings, finding)
+			}
+		}
+		siteFindings = append(siteFindings, checked.siteFindings...)
 	}
+	result.Findings = append(result.Findings, siteFindings...)
 	return result, nil
 }
 
-// checkSite applies the site rules to an image. If the site binds its own MPI, it also works out how,
-// and reads that library if it is on this machine.
-func checkSite(audited targets.Result, site abi.Site, acceptWaivers []string) (*hostmpi.Replacement, []abi.Finding) {
-	if audited.Facts.OnHost {
-		site = withoutContainer(site, audited)
-		audited.Facts = withHostVerbs(audited.Facts)
+// checkSite works out a target's job on one of the sites, and applies the site rules.
+// It reads the host's MPI and the host's plugin for NCCL, if the job uses them and they are on this machine.
+func checkSite(
+	ctx context.Context, audited targets.Result, site abi.Site, all []abi.Site, options targets.Options,
+) (siteResult, error) {
+	onSite, err := withSiteSettings(ctx, audited, newJob(site, audited, options.Variables))
+	if err != nil {
+		return siteResult{}, err
 	}
-	bindsHostMPI := site.MPIMode == abi.Bind && audited.Linkage.MPI != nil
-	if !bindsHostMPI {
-		return nil, applySiteRules(audited, site, acceptWaivers)
-	}
-
-	library := hostmpi.Find(site)
-	if library != nil {
-		site = library.CorrectSite(site)
-	}
-	findings := applySiteRules(audited, site, acceptWaivers)
-
-	family := audited.Manifest.MPI.Family
-	if site.MPI != "" && abi.MPIFamily(site.MPI) != family {
-		// The rules have reported that an MPI of the other family cannot replace the image's.
-		return nil, findings
+	onSite.Facts.AllSites = all
+	unknown := onSite.Facts.UnknownAbout(site, all)
+	if onSite.Facts.OnHost {
+		site = withoutContainer(site, onSite)
+		onSite.Facts = withHostVerbs(onSite.Facts)
 	}
 
-	var replacement *hostmpi.Replacement
-	var mpiFindings []abi.Finding
-	if library != nil {
-		replacement, mpiFindings = library.Replace(site, audited.Linkage)
-	} else {
-		replacement, mpiFindings = hostmpi.Assume(site, audited.Linkage, family)
+	hostMPI := hostmpi.Inspect(site, onSite)
+	corrected := hostMPI.CorrectSite(site)
+	plan := hostlibs.NewPlan(onSite.Linkage)
+	plugin := hostplugin.Prepare(site, onSite, plan)
+	replacement, mpiFindings := hostMPI.Replace(corrected, plan)
+
+	job := newJob(site, onSite, options.Variables)
+	job.NCCL = plugin.Launch
+	job.HostMPI = replacement
+
+	var broken []abi.Finding
+	if plugin.NeedsAudit {
+		inJob, err := auditJob(ctx, audited, job)
+		if err != nil {
+			return siteResult{}, err
+		}
+		onSite.Facts.SitePlugin = plugin.Measure(inJob)
+		// The imports of an image whose MPI is replaced have been checked against the host's MPI instead.
+		if replacement == nil {
+			broken = brokenByPlugin(site, onSite, inJob)
+		}
 	}
-	return replacement, append(findings, mpiFindings...)
+
+	findings := slices.Concat(applySiteRules(onSite, corrected, options.AcceptWaivers),
+		mpiFindings, plugin.Findings, broken, onSite.Facts.UncheckedPlugin(site), unknown)
+	return siteResult{job: job, targetFindings: onSite.Findings, siteFindings: findings}, nil
 }
 
 // withoutContainer returns a site as it is for a job that runs straight from an environment.
@@ -95,6 +121,11 @@ func withoutContainer(site abi.Site, audited targets.Result) abi.Site {
 	// There is nothing to bind into, so the job loads the MPI that the audit found.
 	if site.MPIMode == abi.Bind {
 		site.MPIMode = abi.Hybrid
+	}
+	// Nor is there a runtime whose hook could bring in a plugin.
+	site.Runtime = ""
+	if site.NCCLPlugin == abi.RuntimeHook {
+		site.NCCLPlugin = ""
 	}
 	// An MPI that is installed in the environment comes with an mpirun, so the host's plays no part.
 	mpi := audited.Linkage.MPI

@@ -74,7 +74,7 @@ func auditWithHostMPI(t *testing.T, library elftest.Library) ([]abi.Finding, []r
 		t.Fatal(err)
 	}
 
-	findings := slices.DeleteFunc(result.siteFindings["s"], func(finding abi.Finding) bool {
+	findings := slices.DeleteFunc(result.sites["s"].siteFindings, func(finding abi.Finding) bool {
 		return finding.Severity == abi.Note
 	})
 	replacement := result.HostMPI["s"]

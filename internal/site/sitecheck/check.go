@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -178,14 +177,9 @@ func outcomeOn(site abi.Site, result Result, request Request) (SiteOutcome, erro
 		return outcome, nil
 	}
 
-	job := launch.Job{Site: site, Manifest: result.Manifest, HostMPI: result.HostMPI[site.Name]}
+	job := result.Job(site)
 	var advice []string
-	if result.Kind == targets.Environment {
-		job.Site = withoutContainer(site, result.Result)
-		job.Prefix = result.Environment.Python.Prefix
-		job.Python = path.Base(result.Environment.Python.Executable)
-		job.Variables = auditedVariables(request.Variables)
-	} else {
+	if result.Kind == targets.Image {
 		var imageAdvice string
 		job.Image, imageAdvice = imageNameOn(site, request.Target)
 		if imageAdvice != "" {

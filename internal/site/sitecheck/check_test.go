@@ -23,8 +23,8 @@ site "vague" {
 }
 `
 
-// check checks the test image against the named sites of siteFile.
-func check(t *testing.T, request Request, sites ...string) Outcome {
+// checkSites checks the test image against the named sites of siteFile.
+func checkSites(t *testing.T, request Request, sites ...string) Outcome {
 	t.Helper()
 	dir := writeTree(t, map[string][]byte{"sites.hcl": []byte(siteFile)})
 	for _, site := range sites {
@@ -42,7 +42,7 @@ func check(t *testing.T, request Request, sites ...string) Outcome {
 }
 
 func TestARefusedSiteFailsTheCheckAndOthersKeepTheirLines(t *testing.T) {
-	outcome := check(t, Request{Command: []string{"train"}}, "good", "other")
+	outcome := checkSites(t, Request{Command: []string{"train"}}, "good", "other")
 	if !outcome.Failed || outcome.Verdict != abi.Refused {
 		t.Errorf("the check did not fail: %+v", outcome.Findings)
 	}
@@ -59,7 +59,7 @@ func TestARefusedSiteFailsTheCheckAndOthersKeepTheirLines(t *testing.T) {
 
 func TestAWarningFailsOnlyAStrictCheck(t *testing.T) {
 	for _, strict := range []bool{false, true} {
-		outcome := check(t, Request{Strict: strict}, "vague")
+		outcome := checkSites(t, Request{Strict: strict}, "vague")
 		if outcome.Verdict != abi.Warn || outcome.Failed != strict {
 			t.Errorf("strict is %v: got the verdict %s, and failed is %v", strict, outcome.Verdict, outcome.Failed)
 		}
@@ -67,7 +67,7 @@ func TestAWarningFailsOnlyAStrictCheck(t *testing.T) {
 }
 
 func TestSkippedSitesDoNotCount(t *testing.T) {
-	outcome := check(t, Request{FirstSiteOnly: true, Sbatch: true}, "good", "other")
+	outcome := checkSites(t, Request{FirstSiteOnly: true, Sbatch: true}, "good", "other")
 	if outcome.Failed || len(outcome.Sites) != 1 || !slices.Equal(outcome.SkippedSites, []string{"other"}) {
 		t.Fatalf("got %+v", outcome)
 	}

@@ -85,7 +85,7 @@ func TestAnEnvironmentNeedsTheSitesGLIBC(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		findings := result.siteFindings["s"]
+		findings := result.sites["s"].siteFindings
 		isRefused := slices.ContainsFunc(abi.Select(findings, abi.Error), func(finding abi.Finding) bool {
 			return finding.Rule == rules.SiteGLIBC.ID
 		})
@@ -103,10 +103,20 @@ func TestAnEnvironmentsOwnMPIChoosesThePluginOfSrun(t *testing.T) {
 	}
 	result.Manifest.MPI.PMI = []string{"pmix"}
 	site := abi.Site{Launcher: "srun", PMI: []string{"pmix", "pmi2"}, MPI: abi.MPICH, MPIMode: abi.Bind}
+	result.sites[site.Name] = checkOneSite(t, result.Result, site)
 	outcome, err := outcomeOn(site, result, Request{Ranks: 2})
 	if err != nil || !strings.HasPrefix(outcome.Launch, "srun --mpi=pmix ") {
 		t.Errorf("got %s, %v", outcome.Launch, err)
 	}
+}
+
+func checkOneSite(t *testing.T, audited targets.Result, site abi.Site) siteResult {
+	t.Helper()
+	checked, err := checkSite(t.Context(), audited, site, []abi.Site{site}, targets.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return checked
 }
 
 func TestOnlyAnImageNeedsItsOwnVerbsLibraries(t *testing.T) {
@@ -114,7 +124,7 @@ func TestOnlyAnImageNeedsItsOwnVerbsLibraries(t *testing.T) {
 		var audited targets.Result
 		audited.Facts = rules.Facts{OnHost: onHost, Foreign: true}
 		audited.Facts.NCCL = &abi.NCCL{Version: "2.21.5"}
-		_, findings := checkSite(audited, abi.Site{Name: "s", Fabric: abi.InfiniBand}, nil)
+		findings := checkOneSite(t, audited, abi.Site{Name: "s", Fabric: abi.InfiniBand}).siteFindings
 		warns := slices.ContainsFunc(findings, func(f abi.Finding) bool { return f.Rule == rules.SiteNCCLFabric.ID })
 		if warns == onHost {
 			t.Errorf("on the host is %t: got %v", onHost, findings)
@@ -126,7 +136,7 @@ func TestNCCLsFabricDoesNotMatterWithoutGPUs(t *testing.T) {
 	var audited targets.Result
 	audited.Facts = rules.Facts{Foreign: true}
 	audited.Facts.NCCL = &abi.NCCL{Version: "2.21.5"}
-	if _, findings := checkSite(audited, abi.Site{Name: "s", Fabric: abi.EFA, NoGPUs: true}, nil); len(findings) > 0 {
+	if findings := checkOneSite(t, audited, abi.Site{Name: "s", Fabric: abi.EFA, NoGPUs: true}).siteFindings; len(findings) > 0 {
 		t.Error(findings)
 	}
 }

@@ -1,0 +1,115 @@
+package sitecheck
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/audit/jobenv"
+	"stackbuild/internal/audit/rootfs"
+	"stackbuild/internal/audit/targets"
+	"stackbuild/internal/rules"
+	"stackbuild/internal/site/launch"
+)
+
+// Job returns the job that starts the target on one of the sites that it was audited for.
+// The caller sets the job's Image, unless the target is an environment.
+func (r Result) Job(site abi.Site) launch.Job {
+	return r.sites[site.Name].job
+}
+
+// JobNeedsAudit reports whether the job of an image on a site depends on the image's files or the host's.
+// If it does not, a [launch.Job] with only the site, the image and the manifest is complete.
+func JobNeedsAudit(site abi.Site, manifest abi.Manifest) bool {
+	// A manifest of release 0.1.0 does not show a copy of NCCL inside the framework.
+	mayUseNCCL := manifest.CUDA != nil || manifest.NCCL != nil
+	return site.RunsOwnMPI() && manifest.MPI != nil ||
+		mayUseNCCL && (site.NeedsNCCLPlugin() || site.NCCLPlugin != "")
+}
+
+// newJob returns the job of a target on a site, without the host's MPI or a plugin for NCCL.
+// variables are those of the audit's options.
+func newJob(site abi.Site, audited targets.Result, variables map[string]string) launch.Job {
+	job := launch.Job{Site: site, Manifest: audited.Manifest, LibraryPath: audited.Linkage.LibraryPath}
+	if audited.Kind == targets.Environment {
+		job.Prefix = audited.Environment.Python.Prefix
+		job.Python = path.Base(audited.Environment.Python.Executable)
+		job.Variables = auditedVariables(variables)
+	}
+	return job
+}
+
+// auditJob audits a target again, with the binds and variables of a job.
+func auditJob(ctx context.Context, audited targets.Result, job launch.Job) (targets.Result, error) {
+	var mounts []rootfs.Mount
+	for _, bind := range job.Binds() {
+		mounts = append(mounts, rootfs.Mount{Source: bind.Source, Target: bind.Target})
+	}
+	return audited.InJob(ctx, mounts, jobenv.FromList(job.Settings()))
+}
+
+// setsAuditedVariables reports whether a site's env can change what an audit finds.
+func setsAuditedVariables(site abi.Site) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(site.Env)), func(name string) bool {
+		return slices.Contains(jobenv.Audited, name)
+	})
+}
+
+// withSiteSettings returns the audit of a target as far as the site's env and binds change it.
+//
+// An environment is what the env makes it. An image keeps its manifest, because the host's MPI is fitted to
+// the image's own. Only its findings change, and the plugin that its NCCL finds.
+func withSiteSettings(ctx context.Context, audited targets.Result, job launch.Job) (targets.Result, error) {
+	site := job.Site
+	bindsMayHavePlugin := len(job.Binds()) > 0 && site.NeedsNCCLPlugin() && audited.Manifest.NCCLNetwork != nil
+	if audited.Kind == targets.Wheel || !setsAuditedVariables(site) && !bindsMayHavePlugin {
+		return audited, nil
+	}
+	onSite, err := auditJob(ctx, audited, job)
+	if err != nil {
+		return targets.Result{}, err
+	}
+
+	for i, finding := range onSite.Findings {
+		if !slices.Contains(audited.Findings, finding) {
+			onSite.Findings[i].Message = "with the env of " + site.Name + ", " + finding.Message
+		}
+	}
+	if audited.Kind == targets.Environment {
+		return onSite, nil
+	}
+	if setsAuditedVariables(site) {
+		audited.Findings = onSite.Findings
+	}
+	audited.Manifest.NCCLNetwork = onSite.Manifest.NCCLNetwork
+	audited.Facts.NCCLNetwork = onSite.Facts.NCCLNetwork
+	return audited, nil
+}
+
+// loadRules are those that report an import which fails.
+var loadRules = []string{rules.MissingLibrary.ID, rules.SymbolVersion.ID, rules.UnresolvedSymbol.ID}
+
+// brokenByPlugin reports the imports that fail only once the libraries of the host's plugin replace the target's own,
+// as when an MPI needs a later libfabric than the host's.
+func brokenByPlugin(site abi.Site, before, after targets.Result) []abi.Finding {
+	if abi.VerdictOf(before.Findings) == abi.Refused {
+		return nil
+	}
+
+	fix := "use an MPI that works with the host's libfabric, such as the host's own"
+	if !before.Facts.OnHost {
+		fix += ` with mpi_mode = "bind"`
+	}
+	fix += "; or " + before.Facts.OwnPluginFix()
+
+	var findings []abi.Finding
+	for _, finding := range abi.Select(after.Findings, abi.Error) {
+		if slices.Contains(loadRules, finding.Rule) {
+			message := "with the libraries that NCCL's plugin takes from " + site.Name + ", " + finding.Message
+			findings = append(findings, rules.SiteNCCLPlugin.Finding(abi.Error, message, fix))
+		}
+	}
+	return findings
+}
