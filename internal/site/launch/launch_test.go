@@ -64,7 +64,7 @@ func TestEachSiteGetsItsOwnLine(t *testing.T) {
 		},
 		{
 			site: abi.Site{Launcher: "srun", MPI: "craympich", MPIMode: abi.Bind, Runtime: abi.Sarus},
-			want: "--mpi=cray_shasta … sarus run … --mpi '/images/a b.sif' sh",
+			want: "--mpi=cray_shasta … sarus run … --mpi … '/images/a b.sif' sh",
 		},
 		{
 			site: abi.Site{PMI: bothPlugins, MPI: "openmpi", MPIMode: abi.Wi4MPI},

@@ -73,17 +73,24 @@ type bindLimits struct {
 	characters string
 	// prefixes are the starts of the targets that only an administrator may mount on.
 	prefixes []string
+	// onlyAliases is set if a user can only give a second path to a directory that the runtime's configuration mounts.
+	onlyAliases bool
+}
+
+// refusesInPlace reports whether a bind fails because its target is its source.
+func (l bindLimits) refusesInPlace(bind Bind) bool {
+	return l.onlyAliases && bind.Source == bind.Target
 }
 
 func (l bindLimits) reserves(target string) bool {
 	return slices.ContainsFunc(l.prefixes, func(prefix string) bool { return strings.HasPrefix(target, prefix) })
 }
 
-// allowed leaves out the binds that would stop the container from starting. It keeps those that the site
+// allowed leaves out the binds that would stop the container from starting. It keeps a reserved target that the site
 // asked for, since its administrators may have lifted the limit.
 func (l bindLimits) allowed(binds []Bind) []Bind {
 	return slices.DeleteFunc(slices.Clone(binds), func(bind Bind) bool {
-		return !bind.FromSite && l.reserves(bind.Target)
+		return l.refusesInPlace(bind) || !bind.FromSite && l.reserves(bind.Target)
 	})
 }
 
@@ -93,10 +100,13 @@ func (r Runtime) BindAdvice(binds []Bind) []string {
 	for _, bind := range binds {
 		paths := bind.Source + bind.Target
 		switch index := strings.IndexAny(paths, r.limits.characters); {
+		case r.limits.refusesInPlace(bind) && bind.FromSite:
+			advice = append(advice, fmt.Sprintf("take %s out of the site's binds: "+
+				"a container has it only if the configuration of %s mounts it", bind.Source, r.Name))
 		case index >= 0:
 			advice = append(advice, fmt.Sprintf("bind %s through a path with no %q, which %s cannot mount",
 				bind.Source, paths[index], r.Name))
-		case r.limits.reserves(bind.Target):
+		case r.limits.reserves(bind.Target), r.limits.refusesInPlace(bind):
 			advice = append(advice, fmt.Sprintf("have %s mounted in the configuration of %s, "+
 				"which by default lets no user mount it", bind.Target, r.Name))
 		}

@@ -30,9 +30,10 @@ func containerEngine() Runtime {
 		},
 		Command: refuseWithoutSrun,
 		SrunArgs: func(container Container) []string {
-			return append([]string{environmentOption + "=" + launchEDF(container).Path}, container.inside()...)
+			option := environmentOption + "=" + launchEDF(container).Path
+			return append([]string{option}, container.inside(dropHostLibraryPath)...)
 		},
-		BeforeSrun:       func(container Container) []string { return container.aroundSrun() },
+		BeforeSrun:       func(container Container) []string { return container.aroundSrun(`exec "$@"`) },
 		Definition:       launchEDF,
 		ModuleDefinition: moduleEDF,
 	}
@@ -73,7 +74,7 @@ func moduleEDF(container Container, imageVariables []string) string {
 	image := parseVariables(imageVariables)
 
 	// An empty value unsets a variable, whether it is the host's or the image's.
-	var variables []string
+	variables := []string{noLoginShell}
 	for _, name := range append(container.HostOnlyVariables(), "TMPDIR") {
 		variables = append(variables, name+"="+image[name])
 	}

@@ -36,6 +36,9 @@ func nameOfSquashfs(runtime string, reference oci.Reference) (name, advice strin
 // disableGPUHook overrides a CUDA image's request for GPUs. On a node with no driver, enroot's hook would fail.
 const disableGPUHook = "export NVIDIA_VISIBLE_DEVICES=void"
 
+// noLoginShell keeps enroot from reading the image's /etc/profile, which would replace the image's PATH.
+const noLoginShell = "ENROOT_LOGIN_SHELL=no"
+
 // enrootMountOptions end a mount, which is an fstab entry with colons between its fields.
 const enrootMountOptions = ":none:x-create=auto,rbind"
 
@@ -52,10 +55,10 @@ func enrootCommand(container Container) []string {
 	args := shell(
 		container.unsetHostOnly(),
 		unsetBrokenTMPDIR,
-		exportStartDir,
+		exportStartDir+" "+noLoginShell,
 		gpuStatement,
-		// enroot sets HOME, to a directory that exists in the container.
-		forwardVariables("HOME"),
+		// enroot sets HOME, to a directory that exists in the container, and runs a script of sh's with SHELL.
+		forwardVariables("HOME", "SHELL"),
 		container.shareDirs(enrootLimits, mount, startDir, tempDir),
 		`exec enroot start "$@"`,
 	)
@@ -71,7 +74,8 @@ func enrootCommand(container Container) []string {
 
 // pyxisArgs starts the container through Pyxis, Slurm's plugin for enroot, which passes the job's variables on.
 func pyxisArgs(container Container) []string {
-	return append([]string{"--container-image=" + container.Image}, container.inside(enterStartDir)...)
+	inside := container.inside(dropHostLibraryPath, enterStartDir)
+	return append([]string{"--container-image=" + container.Image}, inside...)
 }
 
 // beforePyxis adds the mounts to srun's options. They are one option, because Slurm hands a plugin only the last.
@@ -82,21 +86,27 @@ func beforePyxis(container Container) []string {
 		mounts = append(mounts, bind.shortForm())
 	}
 	return container.aroundSrun(
+		exportStartDir,
 		"_m="+quote.Shell(strings.Join(mounts, ",")),
-		container.shareDirs(enrootLimits, `_m=$_d:$_d${_m:+,$_m}`, startDir),
-		`set -- ${_m:+"--container-mounts=$_m"} "$@"`,
+		"case ${PWD%/}/ in "+container.unshared(enrootLimits)+`) ;; *) _m=$PWD${_m:+,$_m} ;; esac`,
+		"shift",
+		`exec srun ${_m:+"--container-mounts=$_m"} "$@"`,
 	)
 }
 
+// Pyxis passes on the host's LD_LIBRARY_PATH unless the container has one. It cannot be unset on the host, where srun
+// may need it, and srun's --export cannot override it. So the container compares its value with a copy of the host's.
+const (
+	copyHostLibraryPath = `STACKBUILD_HOST_LIBS="$LD_LIBRARY_PATH"`
+	dropHostLibraryPath = `[ "$LD_LIBRARY_PATH" != "$STACKBUILD_HOST_LIBS" ] || unset LD_LIBRARY_PATH`
+)
+
 // aroundSrun returns the command that goes in front of srun where a plugin starts enroot.
-// The statements see srun's arguments, without its name.
+// The last of the statements must start srun, whose command line is their arguments.
 func (c Container) aroundSrun(statements ...string) []string {
-	gpuStatement := ""
+	prepare := []string{c.unsetHostOnly(), "export " + noLoginShell + " " + copyHostLibraryPath}
 	if c.HasNoGPUs {
-		gpuStatement = disableGPUHook
+		prepare = append(prepare, disableGPUHook)
 	}
-	// srun may need the host's library path itself, so that is emptied only for the tasks.
-	const start = `exec srun --export=ALL,LD_LIBRARY_PATH= "$@"`
-	prepare := []string{"shift", c.unsetHostOnly(), exportStartDir, gpuStatement}
-	return shell(slices.Concat(prepare, statements, []string{start})...)
+	return shell(append(prepare, statements...)...)
 }

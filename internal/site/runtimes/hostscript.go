@@ -65,19 +65,21 @@ var imageDirs = []string{
 }
 
 // shareDirs returns the statement that runs mount for each of some directories, whose path is then in $_d.
-// It skips those that would hide the image, and those that are unmountable.
+// It skips those that are missing, and those that [Container.unshared] lists.
 func (c Container) shareDirs(limits bindLimits, mount string, dirs ...string) string {
-	skipped := slices.Concat(imageDirs, c.unmountable(limits))
-	// Podman refuses to mount twice on one path, so $_s lists those that have been seen.
-	return fmt.Sprintf(`_s=:; for _d in %s; do _d=${_d%%/}; case $_s in *:"$_d":*) continue ;; esac; _s=$_s$_d:; `+
-		`case $_d/ in %s) ;; *) [ -d "$_d" ] && %s ;; esac; done`,
-		strings.Join(dirs, " "), strings.Join(skipped, "|"), mount)
+	return fmt.Sprintf(`for _d in %s; do _d=${_d%%/}; case $_d/ in %s) ;; *) [ -d "$_d" ] && %s ;; esac; done`,
+		strings.Join(dirs, " "), c.unshared(limits), mount)
+}
+
+// unshared returns a case pattern for the directories that would hide the image, and those that are unmountable.
+func (c Container) unshared(limits bindLimits) string {
+	return strings.Join(slices.Concat(imageDirs, c.unmountable(limits)), "|")
 }
 
 // unmountable returns shell patterns for the directories that a runtime would refuse, or that the site's binds
 // cover. They match a path with a slash at its end.
 func (c Container) unmountable(limits bindLimits) []string {
-	patterns := []string{"[!/]*", "*[" + escapeEach(limits.characters) + "]*"}
+	patterns := []string{"[!/]*", containsAny(limits.characters)}
 	for _, prefix := range limits.prefixes {
 		patterns = append(patterns, prefix+"*")
 	}
@@ -89,9 +91,9 @@ func (c Container) unmountable(limits bindLimits) []string {
 	return patterns
 }
 
-// escapeEach puts a backslash before each character.
-func escapeEach(characters string) string {
-	return `\` + strings.Join(strings.Split(characters, ""), `\`)
+// containsAny returns the shell pattern for text that has one of some characters.
+func containsAny(characters string) string {
+	return `*[\` + strings.Join(strings.Split(characters, ""), `\`) + `]*`
 }
 
 const verbsDevices = "/dev/infiniband/uverbs* /dev/infiniband/rdma_cm"

@@ -20,8 +20,9 @@ func podmanHPC() Runtime {
 	}
 }
 
-// mountSharedDir is the statement for shareDirs under a runtime that has Docker's --mount option.
-var mountSharedDir = addOption("--mount=type=bind,source=$_d,destination=$_d")
+// mountOnce is the statement for shareDirs. Podman refuses to mount twice on one path, so $_s lists those seen.
+var mountOnce = `case $_s in *:"$_d":*) ;; *) _s=$_s:$_d:; ` +
+	addOption("--mount=type=bind,source=$_d,destination=$_d") + ` ;; esac`
 
 // podmanHPCCommand undoes Podman's isolation, because ranks need the host's namespaces, variables and files.
 // podman-hpc itself passes on the descriptor in PMI_FD.
@@ -31,7 +32,7 @@ func podmanHPCCommand(container Container) []string {
 		unsetBrokenTMPDIR,
 		exportStartDir,
 		forwardVariables(),
-		container.shareDirs(bindLimits{characters: `,"`}, mountSharedDir, startDir, tempDir, homeDir),
+		container.shareDirs(bindLimits{characters: `,"`}, mountOnce, startDir, tempDir, homeDir),
 		container.passDevices(),
 		`exec podman-hpc run "$@"`,
 	)

@@ -8,8 +8,12 @@ import (
 	"stackbuild/internal/image/oci"
 )
 
-// shifterLimits are those that Shifter has for a user's volumes.
-var shifterLimits = bindLimits{characters: `;:"`, prefixes: []string{"/etc", "/var", "/opt/udiImage"}}
+// shifterLimits are those that Shifter has for a user's volumes. It drops most punctuation from their paths.
+var shifterLimits = bindLimits{
+	characters:  " !\"#$%&'()*,:;<=>?@[\\]^`{|}~",
+	prefixes:    []string{"/etc", "/var", "/opt/udiImage"},
+	onlyAliases: true,
+}
 
 func shifter() Runtime {
 	return Runtime{
@@ -31,8 +35,7 @@ func shifterImageName(reference oci.Reference) (name, advice string) {
 }
 
 // shifterCommand leaves the variables, the start directory, /tmp and /dev to Shifter, which keeps the host's.
-// It mounts no directory of its own accord: the site's file systems are there already, and a user's volume
-// is an error unless its mount point exists or is near the root.
+// It mounts no directory of its own accord, since a user can mount only what the container has already.
 func shifterCommand(container Container) []string {
 	args := shell(container.unsetHostOnly("LD_LIBRARY_PATH"), restoreTMPDIR, `exec shifter "$@"`)
 	args = append(args, "--image="+container.Image, "--module="+shifterModules(container))
