@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -21,7 +22,8 @@ func Reader(scratch string) rootfs.Reader {
 
 func needsContent(name string) bool {
 	hasSuffix := func(suffix string) bool { return strings.HasSuffix(name, suffix) }
-	return inventory.NeedsContent(name) || slices.ContainsFunc(neededSuffixes, hasSuffix)
+	isLibraryRecord := path.Dir(name) == abi.LibraryRecordsDir
+	return isLibraryRecord || inventory.NeedsContent(name) || slices.ContainsFunc(neededSuffixes, hasSuffix)
 }
 
 // neededSuffixes end the paths of the files that an audit reads, other than package metadata.

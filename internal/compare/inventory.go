@@ -74,7 +74,8 @@ func pinsOf(cell lock.Cell) inventory {
 	pins := inventory{}
 	for name, input := range cell {
 		place := name
-		if slices.Contains(imageInputs, name) {
+		isLibrary := isSourceOf(stack.LibraryAttribute, name)
+		if slices.Contains(imageInputs, name) || isLibrary {
 			place = ImagePlace
 		}
 
@@ -95,6 +96,9 @@ func pinsOf(cell lock.Cell) inventory {
 			if file.Kind == lock.Conda || name == lock.MPISourceInput {
 				at = slot{name: file.Name, kind: abi.CondaPackage, place: place}
 			}
+			if isLibrary {
+				at = slot{name: file.Name, kind: abi.Library, place: place}
+			}
 			pins.add(at, Build{Version: file.Version, File: file.FileName, SHA256: file.SHA256})
 		}
 	}
@@ -106,7 +110,7 @@ func pinsOf(cell lock.Cell) inventory {
 func installedPinsOf(cell lock.Cell) inventory {
 	pins := inventory{}
 	for at, builds := range pinsOf(cell) {
-		if at.kind != abi.CondaPackage && (at.place == ImagePlace || isExtensionSource(at.place)) {
+		if at.kind != abi.CondaPackage && (at.place == ImagePlace || isSourceOf(stack.ExtensionAttribute, at.place)) {
 			at.place = ImagePlace
 			pins[at] = builds
 		}
@@ -129,10 +133,10 @@ func installedPinsOf(cell lock.Cell) inventory {
 	return pins
 }
 
-// isExtensionSource reports whether an input is an extension itself, and not the packages that build it,
-// whose input has a second slash in its name.
-func isExtensionSource(input string) bool {
-	return strings.HasPrefix(input, stack.ExtensionAttribute) && strings.Count(input, "/") == 1
+// isSourceOf reports whether an input is an extension or a library itself, as prefix says, and not the packages
+// that build it, whose input has a second slash in its name.
+func isSourceOf(prefix, input string) bool {
+	return strings.HasPrefix(input, prefix) && strings.Count(input, "/") == 1
 }
 
 // inventoryOf lists the packages of contents that can be compared with those of other.
@@ -149,8 +153,12 @@ func inventoryOf(contents, other Contents) inventory {
 		if pkg.Kind == abi.PythonPackage {
 			at.name = version.PackageName(pkg.Name)
 		}
+		// An MPI from source is compared with a packaged one, as it is in a lock.
+		if pkg.IsCompiledLibrary() && slices.Contains(stack.MPINames, pkg.Name) {
+			at.kind = abi.CondaPackage
+		}
 		build := Build{Version: pkg.Version}
-		if pinned := pins[at]; len(pinned) > 0 && pinned[0].Version == pkg.Version {
+		if pinned := pins[at]; len(pinned) > 0 && pinned[0].Version == cmp.Or(pkg.Version, lock.NoVersion) {
 			build = pinned[0]
 		}
 		all.add(at, build)

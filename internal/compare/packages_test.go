@@ -175,3 +175,24 @@ func TestACondaPackageInTwoPrefixesIsNeitherRemovedNorAdded(t *testing.T) {
 	expectEqual(t, packageLines(Images(with("1.3"), with("1.2", "1.3"))), []string{"downgraded libzlib 1.3>1.2 [image]"})
 	expectEqual(t, packageLines(Images(with("1.3"), with())), []string{"removed libzlib 1.3> [image]"})
 }
+
+func TestWhatIsCompiledFromSourceIsListedOnce(t *testing.T) {
+	with := func(mpiRelease, libraryHash string) Contents {
+		source := func(file lock.File) lock.Input {
+			file.Kind = lock.Sdist
+			return lock.Input{Files: map[string][]lock.File{"source": {file}}}
+		}
+		compiled := func(name, release string) abi.Package {
+			return abi.Package{Name: name, Version: release, Kind: abi.Library, Path: abi.LibraryRecordPath(name)}
+		}
+		return Contents{
+			Lock: lock.Cell{
+				lock.MPISourceInput: source(lock.File{Name: "mpich", Version: mpiRelease}),
+				"library/mine":      source(lock.File{Name: "mine", Version: lock.NoVersion, SHA256: libraryHash}),
+			},
+			Packages: []abi.Package{compiled("mpich", mpiRelease), compiled("mine", "")},
+		}
+	}
+	expectEqual(t, packageLines(Images(with("4.1", "aa"), with("4.2", "bb"))),
+		[]string{"replaced mine 0>0 [image]", "upgraded mpich 4.1>4.2 [image]"})
+}

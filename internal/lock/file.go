@@ -64,6 +64,9 @@ type File struct {
 	Declares *extension.Metadata `json:"declares,omitempty"`
 }
 
+// NoVersion is the Version of a source archive whose release is not known.
+const NoVersion = "0"
+
 // The prefixes of File.From.
 const (
 	FromIndex     = "index."
@@ -71,6 +74,7 @@ const (
 	FromMPI       = "mpi."
 	FromToolkit   = "toolkit."
 	FromExtension = "extension."
+	FromLibrary   = "library."
 	FromPackage   = "package."
 )
 

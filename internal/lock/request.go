@@ -23,13 +23,16 @@ type Request struct {
 	Overrides []string `json:"overrides,omitempty"`
 	// Indexes names the index block of each package that has one.
 	Indexes map[string]string `json:"indexes,omitempty"`
-	// UserFile is the name and hash of a framework wheel, an MPI or an extension that the user supplies as a file.
+	// UserFile is the name and hash of a framework wheel, or of a source that the user supplies as a file.
 	UserFile string `json:"own,omitempty"`
 	// Subdirectory is the directory of a source archive that has the package whose requirements are read.
 	Subdirectory string `json:"subfolder,omitempty"`
 	// Installed lists the packages that the image already has, as NAME==VERSION.
 	// The pinned files fit those versions, and do not include them.
 	Installed []string `json:"installed,omitempty"`
+	// Replaced names conda packages that the stack compiles from source. The pinned files include one only if
+	// Python needs it.
+	Replaced []string `json:"replaced,omitempty"`
 	// Constraints limit the versions of packages without asking for them.
 	Constraints []string `json:"constraints,omitempty"`
 	// Limits are constraints that stackbuild adds. A change to them makes a lock stale only if a pin is outside them.

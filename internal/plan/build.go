@@ -48,6 +48,8 @@ type Build struct {
 	Extensions []Extension
 	// CopyDigests holds a hash of the files of each copy block, in the order of Declared.Copies.
 	CopyDigests []string
+	// LibraryDigests holds a hash of the files of each library whose source is a directory, by its name.
+	LibraryDigests map[string]string
 	// LocalPackages are in the order of Declared.LocalPackages, once they have been read.
 	LocalPackages []LocalPackage
 	// SourcePackages are the sources that the stack's packages resolved to, once they have been resolved.

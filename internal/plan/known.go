@@ -59,7 +59,8 @@ type Sources struct {
 	ExtensionMetadata map[string]extension.Metadata
 	// ExtensionDigests holds a hash of each extension whose source is a directory, by the extension's name.
 	ExtensionDigests map[string]string
-	// LocalPackages, SourcePackages and NumPy become the fields of the [Build] that have the same names.
+	// LibraryDigests, LocalPackages, SourcePackages and NumPy become the fields of the [Build] that have the same names.
+	LibraryDigests map[string]string
 	LocalPackages  []LocalPackage
 	SourcePackages []sdist.Metadata
 	NumPy          string
@@ -68,6 +69,7 @@ type Sources struct {
 // addTo records the sources in a new build.
 func (s Sources) addTo(build *Build) {
 	build.CopyDigests = s.CopyDigests
+	build.LibraryDigests = s.LibraryDigests
 	build.LocalPackages = s.LocalPackages
 	build.SourcePackages = s.SourcePackages
 	build.NumPy = s.NumPy

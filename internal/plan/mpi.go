@@ -74,7 +74,7 @@ func (s *solver) tryMPI(p subproblem, name, release string) *decision {
 
 // withoutMPI is the decision to have no MPI, which fails if an extension or a test needs one.
 func withoutMPI(p subproblem) *decision {
-	findings := p.checkExtensionsNeedNoMPI()
+	findings := append(p.checkExtensionsNeedNoMPI(), p.checkLibrariesNeedNoMPI()...)
 	missing := missingLaunchers{mpi: true}
 	for _, test := range missing.affectedTests(p.settings.Tests) {
 		findings = append(findings, errorFinding(rules.Unsupported, "remove the test's launcher",
@@ -88,7 +88,7 @@ func checkMPISource(p subproblem, source stack.MPISource) *decision {
 	facts := p.facts()
 	facts.MPI = predictCompiledMPI(source)
 	findings := rules.Check(facts, p.topic)
-	if source.With("cuda") && p.isKnownToLackCUDA() {
+	if source.Configure.With("cuda") && p.isKnownToLackCUDA() {
 		findings = append(findings, errorFinding(rules.Unsupported, "remove --with-cuda",
 			"the MPI %s is to be built with CUDA, and %s has none", p.mpi, p.release.requirement))
 	}
@@ -115,20 +115,20 @@ func predictMPI(name, release string) *abi.MPI {
 // predictCompiledMPI describes an MPI by the options that it is configured with.
 func predictCompiledMPI(source stack.MPISource) *abi.MPI {
 	mpi := predictMPI(source.Name, source.Version)
-	if mpi.Family == abi.MPICH && source.With("pmix") {
+	if mpi.Family == abi.MPICH && source.Configure.With("pmix") {
 		mpi.PMI = []string{"pmix"}
 	}
-	if mpi.Family == abi.OpenMPI && version.Major(source.Version) < 5 && source.With("pmi") {
+	if mpi.Family == abi.OpenMPI && version.Major(source.Version) < 5 && source.Configure.With("pmi") {
 		mpi.PMI = []string{"pmi1", "pmi2", "pmix"}
 	}
 
-	if source.With("ucx") {
+	if source.Configure.With("ucx") {
 		mpi.Fabrics = []string{abi.InfiniBand, abi.RoCE}
 	}
-	if source.With("ofi", "libfabric") {
+	if source.Configure.With("ofi", "libfabric") {
 		mpi.Fabrics = append(slices.Clone(abi.VerbsFabrics), abi.EFA)
 	}
-	if source.With("verbs") {
+	if source.Configure.With("verbs") {
 		mpi.Fabrics = append(mpi.Fabrics, abi.RoCE)
 	}
 	mpi.Fabrics = set.Sorted(mpi.Fabrics)

@@ -31,7 +31,8 @@ func (s *solver) checkWheel(p subproblem) *decision {
 	facts.Packages = requirementsOf(settings.Packages)
 	facts.Compiled = cudaExtensions(settings)
 
-	findings := slices.Concat(r.findings, s.checkRuledOut(p, Rejection{}), p.checkExtensionsFitWheel())
+	findings := slices.Concat(
+		r.findings, s.checkRuledOut(p, Rejection{}), p.checkExtensionsFitWheel(), p.checkLibrariesFitWheel())
 	if s.known.Resolved && s.knowsAbout(r.wheel.Package) {
 		facts.Installed = slices.Sorted(maps.Keys(s.known.Pins.Wheels))
 		findings = append(findings, checkCondaOverlap(s.known.Pins, settings)...)

@@ -26,7 +26,7 @@ func NewActivated(build plan.Build, inputs lock.Cell, activation map[string]stri
 	b.addOperatingSystem()
 	b.addWithBytecode(pythonLayer)
 	b.addIfPresent(mpiLayer, fabricLayer)
-	b.addMPIBuild()
+	b.addLibraries()
 	b.addIfPresent(cudaLayer, cudaWheelsLayer)
 	b.addJITCompiler()
 	b.addWithBytecode(frameworkLayer)

@@ -1,6 +1,7 @@
 package recipe
 
 import (
+	"fmt"
 	"maps"
 	"path"
 	"strings"
@@ -62,7 +63,7 @@ func newExtensionSettings(build plan.Build, extension plan.Extension) extensionS
 		Env:           extensionEnv(extension),
 		NoBlock:       extension.Automatic,
 		Local:         isLocalPackage(extension),
-		Patches:       []string{},
+		Patches:       patchNames(extension.Patches),
 		Imports:       extension.Imports,
 		Ops:           extension.Ops,
 		ABI:           build.StringABI.Define(),
@@ -81,10 +82,24 @@ func newExtensionSettings(build plan.Build, extension plan.Extension) extensionS
 		settings.Native = append(settings.Native, "-mavx2")
 		settings.Flags = builtIn.AVX2Flags
 	}
-	for _, patch := range extension.Patches {
-		settings.Patches = append(settings.Patches, path.Base(patch.Name))
-	}
 	return settings
+}
+
+func patchNames(patches []stack.Patch) []string {
+	names := []string{}
+	for _, patch := range patches {
+		names = append(names, path.Base(patch.Name))
+	}
+	return names
+}
+
+// patchFiles returns patches under the names by which the scripts apply them.
+func patchFiles(patches []stack.Patch) map[string][]byte {
+	files := map[string][]byte{}
+	for i, patch := range patches {
+		files[fmt.Sprint(i, ".patch")] = patch.Content
+	}
+	return files
 }
 
 // extensionEnv returns the variables for an extension's build. Those of its block override the built-in recipe's.

@@ -2,7 +2,6 @@ package recipe
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -122,9 +121,8 @@ func dependsOn(build plan.Build, extension plan.Extension, block, pkg string) bo
 
 // newExtensionStep compiles and installs an extension. dependencies are the other compiles that it needs.
 func (b *builder) newExtensionStep(extension plan.Extension, dependencies []Name) Step {
-	runtime := b.present(
-		pythonLayer, mpiLayer, mpiStep, cudaLayer, cudaWheelsLayer, frameworkLayer, sourceOnlyStep, requiredLayer,
-	)
+	runtime := slices.Concat(b.present(pythonLayer), b.nativeLayers(),
+		b.present(cudaLayer, cudaWheelsLayer, frameworkLayer, sourceOnlyStep, requiredLayer))
 	toolsAndSource := b.present(
 		condaLayer, buildToolsLayer, extensionToolsLayer, stubsLayer,
 		buildRequiresLayerOf(extension), sourceLayerOf(extension),
@@ -151,9 +149,7 @@ func (b *builder) newExtensionStep(extension plan.Extension, dependencies []Name
 		maps.Copy(files, scripts("source_backend.py"))
 	}
 	files[settingsFile] = mustMarshal(settings)
-	for i, patch := range extension.Patches {
-		files[fmt.Sprint(i, ".patch")] = patch.Content
-	}
+	maps.Copy(files, patchFiles(extension.Patches))
 
 	return Step{
 		Name:       compileStepOf(extension),

@@ -11,6 +11,8 @@ const (
 	// systemGroup holds the shell and the basic Unix tools.
 	systemGroup string = "system"
 
+	// librariesGroup holds the packages that the libraries of library blocks link against.
+	librariesGroup string = "libraries"
 	// PythonGroup holds Python, the C++ runtime, and the libraries that the framework expects of a system.
 	PythonGroup string = "python"
 	// MPIGroup holds a packaged MPI, or the libraries that an MPI compiled from source links against.
@@ -43,9 +45,11 @@ const (
 	stubsGroup string = "driver-stubs"
 	// mpiToolsGroup holds the tools that compiling an MPI needs.
 	mpiToolsGroup string = "mpi-tools"
+	// libraryToolsGroup holds the tools that compiling a library needs.
+	libraryToolsGroup string = "library-tools"
 	// extensionToolsGroup holds the tools that compiling an extension or a source package needs.
 	extensionToolsGroup string = "extension-tools"
-	// buildRequiresGroup holds the wheels that only the build of one source needs.
+	// buildRequiresGroup holds the packages that only the build of one source needs.
 	buildRequiresGroup string = "build-requires"
 
 	// HorovodSourceGroup holds Horovod's source archive.
@@ -54,6 +58,6 @@ const (
 	sourceOnlyGroup string = "source-only"
 	// MPISourceGroup holds the source archive of an mpi block.
 	MPISourceGroup string = "mpi-source"
-	// ExtensionGroup holds the source archive of one extension.
+	// ExtensionGroup holds the source archive of one extension or library.
 	ExtensionGroup string = "source"
 )

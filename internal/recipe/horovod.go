@@ -39,9 +39,8 @@ func (b *builder) addHorovod() {
 
 // newConfigureStep applies the plan's fixes to Horovod's source, runs CMake and preprocesses the sources.
 func (b *builder) newConfigureStep() Step {
-	root := append(b.compilerRoot(), b.present(
-		pythonLayer, mpiLayer, mpiStep, cudaLayer, cudaWheelsLayer, frameworkLayer, sourceOnlyStep, buildToolsLayer,
-	)...)
+	root := slices.Concat(b.compilerRoot(), b.present(pythonLayer), b.mpiLayers(),
+		b.present(cudaLayer, cudaWheelsLayer, frameworkLayer, sourceOnlyStep, buildToolsLayer))
 	root = append(root, b.builtFromSources(FrameworkGroup)...)
 	if b.build.HorovodHasKernels() {
 		root = append(root, b.present(nvccLayer, stubsLayer)...)

@@ -7,6 +7,7 @@ import (
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/install"
 	"stackbuild/internal/plan"
+	"stackbuild/internal/stack"
 )
 
 // allLayers returns every layer that a build may need, whether for the image or for a step.
@@ -20,7 +21,7 @@ func allLayers(build plan.Build, inputs lock.Cell) []Layer {
 	}
 	layers = slices.Concat(
 		layers, extensionLayers(build, inputs), sourceLayers(build, inputs), aliasLayers(build, inputs),
-		copyLayers(build),
+		libraryLayers(build, inputs), copyLayers(build),
 	)
 	return append(layers, newConstraintsLayer(build, inputs), generatedLayer(selfTestLayer, build, writeSelfTest))
 }
@@ -58,11 +59,11 @@ func packageLayers(build plan.Build, inputs lock.Cell) []Layer {
 		newExtensionToolsLayer(inputs),
 		newCondaLayer(build, inputs),
 		newCondaRecordsLayer(build, inputs),
-		packageLayer(pythonLayer, runtime[PythonGroup], runtimeTarget(build)),
+		newPythonLayer(build, inputs),
 		packageLayer(mpiLayer, runtime[MPIGroup], runtimeTarget(build)),
 		packageLayer(fabricLayer, runtime[fabricGroup], runtimeTarget(build)),
 		toolLayer(mpiToolsLayer, inputs[mpiToolsInput].Files[mpiToolsGroup], mpiToolsPrefix),
-		packageLayer(mpiSourceLayer, mpiSources[MPISourceGroup], install.Target{Prefix: "/build/mpi"}),
+		packageLayer(mpiSourceLayer, mpiSources[MPISourceGroup], install.Target{Prefix: stack.ExtensionSource}),
 		newBuildToolsLayer(inputs),
 		packageLayer(horovodSourceLayer, sources[HorovodSourceGroup], install.Target{Prefix: "/build/horovod"}),
 		newSourceOnlyLayer(sources[sourceOnlyGroup]),
@@ -75,6 +76,12 @@ func packageLayers(build plan.Build, inputs lock.Cell) []Layer {
 
 func isSource(file lock.File) bool {
 	return file.Kind == lock.Sdist
+}
+
+// newPythonLayer includes the packages that the stack's libraries link against, since Python shares some of those.
+func newPythonLayer(build plan.Build, inputs lock.Cell) Layer {
+	runtime := inputs[lock.RuntimeInput].Files
+	return packageLayer(pythonLayer, slices.Concat(runtime[librariesGroup], runtime[PythonGroup]), runtimeTarget(build))
 }
 
 func newBuildToolsLayer(inputs lock.Cell) Layer {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"stackbuild/internal/plan"
+	"stackbuild/internal/stack"
 )
 
 // addLinkerCache adds the image's last layer. root is the finished filesystem without it, and the result has it too.
@@ -20,9 +21,10 @@ func newLinkerCacheStep(build plan.Build, root []Name) Step {
 		skipped = append(skipped, membersStep, projectStep)
 	}
 	env := stepEnv()
-	if build.CUDA != nil && frameworkOf(build).CUDA.OpensBySoname {
+	hasCUDALibrary := slices.ContainsFunc(build.Declared.Libraries, stack.Library.NeedsCUDA)
+	if build.CUDA != nil && (frameworkOf(build).CUDA.OpensBySoname || hasCUDALibrary) {
 		// Some releases of TensorFlow, for example, leave NVIDIA's wheels off their RUNPATH.
-		// They then run on the CPU unless the cache lists the wheels' libraries.
+		// They then run on the CPU unless the cache lists the wheels' libraries. A library block finds them only there.
 		env = append(env, "NVIDIA_WHEELS="+nvidiaWheelsDir(build))
 	} else {
 		skipped = append(skipped, cudaWheelsLayer)

@@ -6,11 +6,13 @@ import (
 
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/plan"
+	"stackbuild/internal/stack"
 )
 
 func TestOnlyTensorFlowHasNVIDIAsWheelsInItsLinkerCache(t *testing.T) {
 	for framework, want := range map[string]bool{frameworks.TensorFlow: true, frameworks.PyTorch: false} {
 		build := plan.Build{CUDA: &plan.CUDA{}, Python: plan.Python{Minor: "3.11"}}
+		build.Declared.Settings = &stack.Settings{}
 		build.Wheel.Name = framework
 		step := newLinkerCacheStep(build, []Name{systemLayer, cudaWheelsLayer, frameworkLayer})
 		if slices.Contains(step.Root, cudaWheelsLayer) != want {

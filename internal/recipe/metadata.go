@@ -116,7 +116,7 @@ func (q MetadataQuery) Recipe(inputs lock.Cell) Recipe {
 		Platform: build.Platform,
 		Layers: []Layer{
 			newSystemLayer(build.Platform, inputs),
-			packageLayer(pythonLayer, inputs[lock.RuntimeInput].Files[PythonGroup], runtimeTarget(build)),
+			newPythonLayer(build, inputs),
 			newBuildRequiresLayer(metadataRequiresLayer, build, inputs[metadataRequiresInput].All()),
 			q.sourceLayer(),
 		},

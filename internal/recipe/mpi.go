@@ -2,34 +2,16 @@ package recipe
 
 import (
 	"slices"
-	"strings"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/base/set"
 	"stackbuild/internal/base/version"
-	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/stack"
 )
 
-const (
-	// ucxSpec starts at the first release that conda-forge built with verbs.
-	ucxSpec             = "ucx>=1.14"
-	mpiCompilerMemoryKB = 500_000
-)
-
-// featurePackages maps the FEATURE in configure's --with-FEATURE options to the conda package that provides it.
-var featurePackages = map[string]string{
-	"hwloc":     "libhwloc",
-	"libevent":  "libevent",
-	"libfabric": "libfabric",
-	"ofi":       "libfabric",
-	"pmix":      "libpmix",
-	"ucx":       ucxSpec,
-	"verbs":     "rdma-core",
-	"zlib":      "zlib",
-}
+// ucxSpec starts at the first release that conda-forge built with verbs.
+const ucxSpec = "ucx>=1.14"
 
 // mpiSpecs asks for a packaged MPI, or for the libraries that an MPI compiled from source links against.
 func mpiSpecs(build plan.Build) []string {
@@ -38,26 +20,13 @@ func mpiSpecs(build plan.Build) []string {
 	}
 	specs := condaSpecs(build.MPI)
 	if build.MPISource != nil {
-		specs = featureSpecs(build.MPISource)
+		specs = featureSpecs(build.MPISource.Configure, build.Declared.Libraries)
 	}
 	if build.Declared.Base != "" {
 		// A base image may lack ssh, without which Open MPI's mpirun does not start even on a single node.
 		specs = append(specs, "openssh")
 	}
 	return specs
-}
-
-// featureSpecs asks for the libraries that an mpi block enables, except those that it takes from the MPI's own source.
-func featureSpecs(source *stack.MPISource) []string {
-	var specs []string
-	for feature, spec := range featurePackages {
-		isBundled := slices.Contains(source.Configure, "--with-"+feature+"=internal") ||
-			slices.Contains(source.Configure, "--with-"+feature+"=embedded")
-		if source.With(feature) && !isBundled {
-			specs = append(specs, spec)
-		}
-	}
-	return set.Sorted(specs)
 }
 
 // fabricSpecs asks for the libraries with which MPI and NCCL reach a site's InfiniBand or similar network.
@@ -100,55 +69,62 @@ func enablesUCX(build plan.Build) bool {
 	return hasVerbsSite(build) || namesPackage(build.Declared.Conda, "ucx")
 }
 
-// MPISourceRequest asks for the archive of an mpi block.
-func MPISourceRequest(archive lock.File) lock.Request {
-	return lock.Request{
-		Kind:     lock.Sdist,
-		Groups:   []lock.Group{group(MPISourceGroup, archive.Name+"=="+archive.Version)},
-		UserFile: archiveID(archive),
-	}
-}
-
-// addMPIBuild compiles the MPI of an mpi block, if the stack chose one.
+// addMPIBuild compiles the MPI of an mpi block, if the stack chose one, after the libraries that it uses.
 func (b *builder) addMPIBuild() {
 	source := b.build.MPISource
-	if source == nil {
+	if source == nil || b.has(mpiStep) {
 		return
 	}
-	root := b.compilerRoot()
-	root = append(root, b.present(pythonLayer, mpiLayer, buildToolsLayer, mpiToolsLayer, mpiSourceLayer)...)
-	if source.With("cuda") {
-		root = append(root, b.present(nvccLayer)...)
+	options := []string{"--disable-fortran", "--disable-cxx"}
+	if abi.MPIFamily(source.Name) == abi.OpenMPI {
+		options = []string{"--disable-mpi-fortran", "--disable-oshmem", "--disable-sphinx"}
 	}
-	env := b.compilerEnv()
-	env = append(env, "MPI_FAMILY="+abi.MPIFamily(source.Name), compilerMemoryVariable(mpiCompilerMemoryKB))
 
-	var options []string
-	for _, option := range source.Configure {
-		options = append(options, withLibraryLocation(option))
-	}
-	b.addImageStep(Step{
-		Name:    mpiStep,
-		Title:   "compile " + source.Name,
-		Root:    root,
-		Scripts: scripts("compile-mpi.sh", "compiler.sh", "own-toolchain.sh"),
-		Command: bashCommand("compile-mpi.sh", options...),
-		Env:     stepEnv(env...),
+	needs := b.addNeeds(source.LibrariesUsed(b.build.Declared.Libraries))
+	needs.cuda = needs.cuda || source.Configure.With(stack.NeedCUDA)
+	b.addNativeBuild(nativeBuild{
+		step: mpiStep,
+		library: stack.Library{
+			Name:        source.Name,
+			Version:     source.Version,
+			BuildSystem: "autotools",
+			Configure:   append(options, source.Configure...),
+		},
+		needs:    needs,
+		layers:   b.present(pythonLayer, mpiLayer, mpiToolsLayer, mpiSourceLayer),
+		python:   stackPython,
+		expected: "lib/libmpi.so",
 	})
 }
 
-// withLibraryLocation completes an option of configure that enables a library without saying where it is,
-// such as --with-ucx. It returns any other option as it is.
-func withLibraryLocation(option string) string {
-	feature, value, _ := strings.Cut(strings.TrimPrefix(option, "--with-"), "=")
-	hasLocation := value != "" && value != "yes" && value != "external"
-	switch {
-	case hasLocation:
-		return option
-	case feature == "cuda":
-		return "--with-cuda=" + CUDAPrefix
-	case featurePackages[feature] != "":
-		return "--with-" + feature + "=" + stackPrefix
+// mpiLayers returns the layers and steps that hold the cell's MPI and the libraries that it may load.
+// It adds the steps that are missing.
+func (b *builder) mpiLayers() []Name {
+	if b.build.MPI == nil {
+		return nil
 	}
-	return option
+	b.addMPIBuild()
+	return slices.Concat(b.present(mpiLayer), b.addNeeds(librariesOfMPI(b.build)).layers, b.present(mpiStep))
+}
+
+// librariesOfMPI names the stack's libraries that its MPI may load. A packaged MPI may load any that does not
+// depend on it, because a library takes the place of the package of its name.
+func librariesOfMPI(build plan.Build) []string {
+	if build.MPISource != nil {
+		return build.MPISource.LibrariesUsed(build.Declared.Libraries)
+	}
+	var names []string
+	for _, library := range build.Declared.Libraries {
+		if !dependsOnMPI(build, library) {
+			names = append(names, library.Name)
+		}
+	}
+	return names
+}
+
+func dependsOnMPI(build plan.Build, library stack.Library) bool {
+	return library.NeedsMPI() || slices.ContainsFunc(library.Needs, func(name string) bool {
+		other, isLibrary := build.Declared.Library(name)
+		return isLibrary && dependsOnMPI(build, other)
+	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
+	"stackbuild/internal/stack"
 )
 
 // A Name identifies a layer, or a step and the files that it wrote. Layers and steps share one set of names.
@@ -72,6 +73,12 @@ const (
 	stubsLayer Name = "driver-stubs"
 	// mpiToolsLayer holds make, Perl and the other tools that compiling an MPI needs.
 	mpiToolsLayer Name = "mpi-tools"
+	// libraryToolsLayer holds make, the Autotools and the other tools that compiling a library needs.
+	libraryToolsLayer Name = "tools-for-libraries"
+	// libraryRuntimeLayer holds the part of pythonLayer that the stack's libraries link against.
+	libraryRuntimeLayer Name = "runtime-for-libraries"
+	// packageRecordsLayer says which files the image's conda packages have, for the test of a library.
+	packageRecordsLayer Name = "package-records"
 	// extensionToolsLayer holds make and patch, for compiling extensions and source packages.
 	extensionToolsLayer Name = "extension-tools"
 	// mpiSourceLayer holds the source of an mpi block.
@@ -162,6 +169,21 @@ func runStepName(index int) Name {
 // IsRunBlock reports whether a layer holds what one of the stack's run blocks changed.
 func IsRunBlock(name Name) bool {
 	return strings.HasPrefix(string(name), runBlockPrefix)
+}
+
+// librarySourceLayerOf names the layer that holds a library's source.
+func librarySourceLayerOf(library stack.Library) Name {
+	return Name("source-for-library-" + library.Name)
+}
+
+// libraryToolsLayerOf names the layer of the conda packages that only one library's compile needs.
+func libraryToolsLayerOf(library stack.Library) Name {
+	return Name("tools-for-library-" + library.Name)
+}
+
+// libraryStepOf names the step that compiles and installs a library.
+func libraryStepOf(library stack.Library) Name {
+	return Name("library-" + library.Name)
 }
 
 // sourceLayerOf names the layer that holds an extension's source.

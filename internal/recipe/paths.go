@@ -12,6 +12,7 @@ const (
 	toolchainPrefix      = "/opt/toolchain"
 	buildToolsPrefix     = "/opt/build-tools"
 	mpiToolsPrefix       = "/opt/mpi-tools"
+	libraryToolsPrefix   = "/opt/library-tools"
 	extensionToolsPrefix = "/opt/extension-tools"
 	buildRequiresPrefix  = "/opt/build-requires"
 	stubsPrefix          = "/opt/cuda-stubs"

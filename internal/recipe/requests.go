@@ -16,6 +16,7 @@ import (
 // These inputs of a lock are named only here. Package lock names the others.
 const (
 	mpiToolsInput       = "mpi-tools"
+	libraryToolsInput   = "library-tools"
 	extensionToolsInput = "extension-tools"
 )
 
@@ -29,6 +30,7 @@ func Requests(build plan.Build, pinned *abi.Image) map[string]lock.Request {
 
 	requests := extensionRequests(build)
 	maps.Copy(requests, sourceBuildRequests(build))
+	maps.Copy(requests, libraryRequests(build))
 	requests[lock.SystemInput] = systemRequest(build)
 	requests[lock.RuntimeInput] = runtimeRequest(build)
 	requests[lock.WheelsInput] = WheelsRequest(build)
@@ -132,7 +134,12 @@ func sourceRequest(build plan.Build) lock.Request {
 
 // runtimeRequest asks for the conda packages that are installed in the stack's prefix.
 func runtimeRequest(build plan.Build) lock.Request {
-	groups := []lock.Group{group(PythonGroup, pythonSpecs(build)...)}
+	var groups []lock.Group
+	// A package belongs to the first group that needs it, so this one is the same whichever Python follows.
+	if specs := librarySpecs(build); len(specs) > 0 {
+		groups = append(groups, group(librariesGroup, specs...))
+	}
+	groups = append(groups, group(PythonGroup, pythonSpecs(build)...))
 	if specs := mpiSpecs(build); len(specs) > 0 {
 		groups = append(groups, group(MPIGroup, specs...))
 	}
@@ -143,7 +150,9 @@ func runtimeRequest(build plan.Build) lock.Request {
 	if specs := build.Declared.Conda; len(specs) > 0 {
 		groups = append(groups, group(CondaGroup, specs...))
 	}
-	return condaRequest(groups...)
+	request := condaRequest(groups...)
+	request.Replaced = replacedPackages(build)
+	return request
 }
 
 // libraryPackages maps the libraries that wheels expect of a system to the conda packages that provide them.

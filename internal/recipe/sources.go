@@ -196,7 +196,8 @@ func (b *builder) nativeBuildRoot() (root []Name, env []string) {
 	if b.isDerived() {
 		return []Name{baseLayer}, slices.Clone(b.inputs[lock.FromInput].Image.Env)
 	}
-	return append(b.compilerRoot(), b.present(pythonLayer, mpiLayer, mpiStep, condaLayer)...), b.compilerEnv()
+	root = slices.Concat(b.compilerRoot(), b.present(pythonLayer), b.nativeLayers(), b.present(condaLayer))
+	return root, b.compilerEnv()
 }
 
 // sourceSettings are read by scripts/build_source.py.

@@ -77,12 +77,15 @@ func hasTorchrun(build plan.Build) bool {
 // a development image.
 func (b *builder) newBuiltInTestsStep(root []Name) Step {
 	files := map[string][]byte{}
-	launches := slices.Concat(b.requirementsLaunches(files), importLaunches(b.build, files), b.selfTestLaunches())
+	launches := slices.Concat(libraryLaunches(b.build, files), b.requirementsLaunches(files),
+		importLaunches(b.build, files), b.selfTestLaunches())
 	if b.build.Declared.Devel {
 		files[linkCheckFile] = []byte(frameworkOf(b.build).Native.LinkCheck)
 		launches = append(launches, linkCheckLaunch(b.build))
 	}
-	return b.newTestStep(builtInTestsStep, "test on real ranks", root, launches, files)
+	step := b.newTestStep(builtInTestsStep, "test on real ranks", root, launches, files)
+	step.Mounts = b.libraryTestMounts()
+	return step
 }
 
 // selfTestLaunches runs the self-test under each launcher, and then the checks that only PyTorch has.

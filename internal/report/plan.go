@@ -57,6 +57,9 @@ func printCell(out Stream, cell schema.Cell) {
 			printChoice(out, string(axis), choice, cell.Reasons[axis])
 		}
 	}
+	for _, library := range cell.Libraries {
+		printChoice(out, "library", library, "")
+	}
 	for _, extension := range cell.Extensions {
 		printChoice(out, "extension", extension, "")
 	}

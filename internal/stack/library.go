@@ -30,13 +30,13 @@ type Library struct {
 	// BuildSystem is "" if it is to be detected from the source's files.
 	BuildSystem string
 	// Configure holds the options for the configure script or for CMake.
-	Configure []string
+	Configure ConfigureOptions
 	// Make and Install hold the targets and variables for compiling and for installing.
 	Make, Install []string
 	// Env is set while the library is compiled.
 	Env map[string]string
 
-	// Needs names other libraries, [NeedMPI] and [NeedCUDA].
+	// Needs names other libraries, [NeedMPI] and [NeedCUDA]. It includes those that Configure enables.
 	Needs []string
 	// Conda holds the packages that it links against, which stay in the image.
 	Conda []string
@@ -56,17 +56,22 @@ const (
 // LibraryAttribute followed by a library's name refers to its block in a call of [Settings.Location].
 const LibraryAttribute = "library/"
 
-const (
-	// LibrarySource is the directory in which a build step finds the source of a library.
-	LibrarySource = "/build/library"
-	maxLibraries  = 16
-)
+const maxLibraries = 16
 
 // NeedsMPI reports whether the library itself is compiled against the cell's MPI.
 func (l Library) NeedsMPI() bool { return slices.Contains(l.Needs, NeedMPI) }
 
 // NeedsCUDA reports whether the library itself is compiled against CUDA.
 func (l Library) NeedsCUDA() bool { return slices.Contains(l.Needs, NeedCUDA) }
+
+// Features lists the words by which an option such as --with-hwloc may refer to the library.
+func (l Library) Features() []string {
+	stem := strings.TrimPrefix(strings.ToLower(l.Name), "lib")
+	if stem == "fabric" {
+		return []string{"libfabric", "ofi"}
+	}
+	return []string{stem, "lib" + stem}
+}
 
 // Library returns the stack's library block of the given name.
 func (s *Settings) Library(name string) (Library, bool) {
@@ -91,6 +96,9 @@ func (d *decoder) decodeLibraries(blocks hcl.Blocks) []Library {
 	for _, block := range blocks {
 		libraries = append(libraries, d.decodeLibrary(block))
 	}
+	for i, library := range libraries {
+		libraries[i].Needs = set.Sorted(library.Needs, impliedNeeds(library, libraries))
+	}
 	graph := libraryGraph(libraries)
 	for _, block := range blocks {
 		if err := graph.check(block.Labels[0], "a library"); err != nil {
@@ -100,6 +108,19 @@ func (d *decoder) decodeLibraries(blocks hcl.Blocks) []Library {
 	}
 	slices.SortFunc(libraries, func(a, b Library) int { return strings.Compare(a.Name, b.Name) })
 	return libraries
+}
+
+// impliedNeeds names what a library's options enable, as "--with-cuda" does CUDA.
+func impliedNeeds(library Library, all []Library) []string {
+	needs := slices.DeleteFunc(library.Configure.enabledLibraries(all), func(name string) bool {
+		return name == library.Name
+	})
+	for _, need := range []string{NeedMPI, NeedCUDA} {
+		if library.Configure.With(need) {
+			needs = append(needs, need)
+		}
+	}
+	return needs
 }
 
 func libraryGraph(libraries []Library) needsGraph {
@@ -151,6 +172,8 @@ func (d *decoder) decodeLibrary(block *hcl.Block) Library {
 	switch name := strings.ToLower(library.Name); {
 	case name == NeedMPI || slices.Contains(MPINames, name):
 		d.errorf(block.LabelRanges[0], "Not a library", "Compile an MPI with an mpi block, and name that in the stack.")
+	case isChosenByAxis(name):
+		d.errorf(block.LabelRanges[0], "Not a library", "%s is chosen by an axis of the stack. Set it there.", name)
 	case name == NeedCUDA:
 		d.errorf(block.LabelRanges[0], "Name already taken", "In needs, %q means CUDA. Choose another name.", NeedCUDA)
 	}
@@ -169,7 +192,7 @@ func (d *decoder) decodeLibrarySource(block *hcl.Block, attributes hcl.Attribute
 	path := decodeOne(d, attributes["path"], parseText)
 	if d.isDirectory(path) && attributes["url"] == nil {
 		library.Dir = new(d.newCopy(path, library.Location))
-		library.Dir.To = LibrarySource
+		library.Dir.To = ExtensionSource
 		library.Dir.Include = decodeList(d, attributes["include"], parseFilePattern)
 		if attributes["sha256"] != nil {
 			d.errorf(attributes["sha256"].NameRange, "Nothing to check",

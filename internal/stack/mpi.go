@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -18,51 +17,15 @@ type MPISource struct {
 	Download
 	Name, Version string
 	// Configure holds the options for its configure script.
-	Configure []string
+	Configure ConfigureOptions
 	// Needs names libraries of the stack to compile it against.
 	Needs []string
 }
 
 // LibrariesUsed names the libraries that the MPI is compiled against: those that it needs, and those that its
-// options enable, as "--with-ucx" does a library named ucx.
+// options enable.
 func (s MPISource) LibrariesUsed(libraries []Library) []string {
-	used := slices.Clone(s.Needs)
-	for _, library := range libraries {
-		features := []string{library.Name, strings.TrimPrefix(library.Name, "lib")}
-		if library.Name == "libfabric" {
-			features = append(features, "ofi")
-		}
-		if s.With(features...) {
-			used = append(used, library.Name)
-		}
-	}
-	return set.Sorted(used)
-}
-
-// With reports whether a configure option enables one of the features,
-// as "--with-ucx" and "--with-device=ch4:ucx" both do for "ucx".
-func (s MPISource) With(features ...string) bool {
-	for _, option := range s.Configure {
-		for _, enabled := range featuresEnabledBy(option) {
-			if slices.Contains(features, enabled) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func featuresEnabledBy(option string) []string {
-	name, value, _ := strings.Cut(option, "=")
-	if value == "no" {
-		return nil
-	}
-	features := []string{strings.TrimPrefix(name, "--with-")}
-	if name == "--with-device" || name == "--with-pmi" {
-		isSeparator := func(r rune) bool { return r == ':' || r == ',' }
-		features = append(features, strings.FieldsFunc(value, isSeparator)...)
-	}
-	return features
+	return set.Sorted(s.Needs, s.Configure.enabledLibraries(libraries))
 }
 
 var (
@@ -120,41 +83,4 @@ func (s *MPISource) identifyFromFileName(fileName string) error {
 	s.Name = cmp.Or(s.Name, match[1])
 	s.Version = match[2]
 	return nil
-}
-
-// reservedConfigureOptions would change where or how an MPI or a library is installed.
-var reservedConfigureOptions = []string{
-	"--prefix", "--libdir", "--bindir", "--includedir", "--disable-shared",
-	"-DCMAKE_INSTALL_PREFIX", "-DCMAKE_INSTALL_LIBDIR", "--install-prefix",
-}
-
-func errReserved(option string) error {
-	return fmt.Errorf("what is compiled from source is a shared library under /opt/stack; remove %s", option)
-}
-
-// parseConfigureOption accepts a single option of configure or CMake, or an assignment such as CFLAGS=-O2.
-func parseConfigureOption(text string) (string, error) {
-	name, _, hasValue := strings.Cut(text, "=")
-	// A CMake variable may be followed by its type.
-	name, _, _ = strings.Cut(name, ":")
-	if slices.Contains(reservedConfigureOptions, name) {
-		return "", errReserved(name)
-	}
-
-	isOneOption := strings.HasPrefix(text, "-") && !hasSecondOption(text)
-	isAssignment := hasValue && envNamePattern.MatchString(name)
-	if !isOneOption && !isAssignment {
-		return "", fmt.Errorf(
-			`%q is not one option of configure; list each by itself, as ["--with-ucx", "CFLAGS=-O2"]`, text)
-	}
-	return parseText(text)
-}
-
-// hasSecondOption reports whether an option is followed by another. The value of one for flags may hold any.
-func hasSecondOption(text string) bool {
-	name, _, _ := strings.Cut(text, "=")
-	if strings.HasPrefix(name, "-D") && strings.Contains(name, "FLAGS") {
-		return false
-	}
-	return strings.Contains(text, " --") || strings.HasPrefix(name, "-D") && strings.Contains(text, " -D")
 }

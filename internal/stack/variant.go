@@ -86,6 +86,7 @@ func (d *decoder) privateVariants(m matrix, blocks hcl.Blocks) []string {
 	for _, block := range blocks.OfType("library") {
 		library, _ := m.Library(block.Labels[0])
 		add(block, "path", library.Archive.FileName)
+		add(block, "configure", library.Configure)
 	}
 	for _, block := range blocks.OfType("extension") {
 		i := slices.IndexFunc(m.Extensions, func(e Extension) bool { return e.Name == block.Labels[0] })

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"cmp"
+	"encoding/json"
 	"path"
 	"regexp"
 	"slices"
@@ -20,18 +21,43 @@ func Inventory(index *fsindex.Index) []abi.Package {
 		packages = slices.Concat(packages, environment.Packages, environment.Hidden, environment.Conda)
 	}
 
-	var entries []abi.Package
+	entries, compiledFiles := compiledLibraries(index.Root)
 	for _, pkg := range packages {
 		entries = append(entries, pkg.Package)
 	}
 	for _, name := range index.Libraries {
 		owner := index.Owner(name)
 		inSystemPackage := owner != nil && owner.Kind != abi.PythonPackage && owner.Kind != abi.CondaPackage
-		if !inSystemPackage && index.Root.Object(name).Usable() {
-			entries = append(entries, librariesIn(index.Root, name, owner)...)
+		if inSystemPackage || !index.Root.Object(name).Usable() {
+			continue
+		}
+		for _, entry := range librariesIn(index.Root, name, owner) {
+			if entry.Static || !compiledFiles[name] {
+				entries = append(entries, entry)
+			}
 		}
 	}
 	return SortInventory(entries)
+}
+
+// compiledLibraries returns an entry for each library or MPI that stackbuild compiled from source, and their files.
+func compiledLibraries(root *rootfs.Root) ([]abi.Package, map[string]bool) {
+	var entries []abi.Package
+	files := map[string]bool{}
+	for _, name := range root.Glob(abi.LibraryRecordsDir, "*.json") {
+		// The files of a record that cannot be read are listed one by one, like any others.
+		var record abi.LibraryRecord
+		content, err := root.ReadFile(name)
+		if err != nil || json.Unmarshal(content, &record) != nil {
+			continue
+		}
+		entry := abi.Package{Name: record.Name, Version: record.Version, Kind: abi.Library, Path: name}
+		entries = append(entries, entry)
+		for _, file := range record.Files {
+			files[file] = true
+		}
+	}
+	return entries, files
 }
 
 // SortInventory orders entries by kind and name, and drops duplicates. It never returns nil.

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"stackbuild/internal/abi"
@@ -122,7 +124,7 @@ func (r *Resolver) runMicromamba(ctx context.Context, job condaJob) (condaOutput
 }
 
 // groupCondaRecords puts each package of a solution in the first of the request's groups that needs it.
-// A package that no group needs is left out.
+// A package that no group needs is left out, and so is a replaced one, although not its dependencies.
 func groupCondaRecords(request lock.Request, records []condaRecord) map[string][]lock.File {
 	ungrouped := map[string]condaRecord{}
 	for _, record := range records {
@@ -131,9 +133,16 @@ func groupCondaRecords(request lock.Request, records []condaRecord) map[string][
 	// conda-forge's python depends on pip. The image gets pip as a wheel, and must not have it twice.
 	delete(ungrouped, "pip")
 
+	// Python runs in steps that come before anything is compiled.
+	forPython := takeRecords(maps.Clone(ungrouped), []string{"python"}, true)
+	isReplaced := func(file lock.File) bool {
+		return slices.Contains(request.Replaced, file.Name) && !slices.Contains(forPython, file)
+	}
+
 	groups := map[string][]lock.File{}
 	for _, group := range request.Groups {
-		if files := takeRecords(ungrouped, group.Specs, !group.Alone); len(files) > 0 {
+		files := slices.DeleteFunc(takeRecords(ungrouped, group.Specs, !group.Alone), isReplaced)
+		if len(files) > 0 {
 			groups[group.Name] = append(groups[group.Name], files...)
 		}
 	}

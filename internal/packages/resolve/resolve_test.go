@@ -411,3 +411,26 @@ func TestSourceArchives(t *testing.T) {
 	_, err = backend.resolve(newRequest(lock.Sdist, "g a>5"), "")
 	expectOtherError(t, err, "one index is down")
 }
+
+func TestAReplacedCondaPackageIsLeftOutUnlessPythonNeedsIt(t *testing.T) {
+	request := lock.Request{
+		Groups:   []lock.Group{{Name: "all", Specs: []string{"mpich", "python"}}},
+		Replaced: []string{"libfabric", "zlib"},
+	}
+	groups := groupCondaRecords(request, []condaRecord{
+		{Name: "mpich", Depends: []string{"libfabric >=1.14"}},
+		{Name: "libfabric", Depends: []string{"rdma-core"}},
+		{Name: "rdma-core"},
+		{Name: "python", Depends: []string{"zlib"}},
+		{Name: "zlib"},
+	})
+
+	var got []string
+	for _, file := range groups["all"] {
+		got = append(got, file.Name)
+	}
+	slices.Sort(got)
+	if want := []string{"mpich", "python", "rdma-core", "zlib"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -96,5 +96,8 @@ func localDigests(build *plan.Build) map[string]string {
 	for _, pkg := range build.LocalPackages {
 		digests[pkg.Metadata.Name] = pkg.Digest
 	}
+	for name, hash := range build.LibraryDigests {
+		digests[recipe.LibraryInput(name)] = hash
+	}
 	return digests
 }

@@ -26,10 +26,15 @@ func (w *writer) addCell(ctx context.Context, cell locking.Cell) error {
 	for _, test := range declared.Tests {
 		w.cellFiles.PutBytes(numbers.placeFile(test.Script), 0o644, test.Content)
 	}
+	var patches []stack.Patch
 	for _, extension := range declared.Extensions {
-		for _, patch := range extension.Patches {
-			w.cellFiles.PutBytes(numbers.placeFile(patch.Name), 0o644, patch.Content)
-		}
+		patches = append(patches, extension.Patches...)
+	}
+	for _, library := range declared.Libraries {
+		patches = append(patches, library.Patches...)
+	}
+	for _, patch := range patches {
+		w.cellFiles.PutBytes(numbers.placeFile(patch.Name), 0o644, patch.Content)
 	}
 	for _, copied := range declared.HostFiles() {
 		packed := *copied

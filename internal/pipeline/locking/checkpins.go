@@ -119,6 +119,9 @@ func blockAddresses(file stack.File) map[string]string {
 		for _, archive := range declared.Toolkit.Archives {
 			addresses[lock.FromToolkit+archive.FileName] = addressOf(archive)
 		}
+		for _, library := range declared.Libraries {
+			addresses[lock.FromLibrary+library.Name] = addressOf(library.Archive)
+		}
 		for _, e := range declared.Extensions {
 			addresses[lock.FromExtension+e.Name] = addressOf(e.Archive)
 		}

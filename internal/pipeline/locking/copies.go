@@ -19,13 +19,13 @@ type LeftOut struct {
 	hostfiles.Omission
 }
 
-// hasLocalFiles reports whether a build, which may be nil, has a copy block, or a package in a directory.
+// hasLocalFiles reports whether a build, which may be nil, has a copy block, or a source in a directory.
 func hasLocalFiles(build *plan.Build) bool {
 	if build == nil {
 		return false
 	}
 	isDirectory := func(e plan.Extension) bool { return e.Dir != nil }
-	return len(build.Declared.Copies)+len(build.LocalPackages) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
+	return len(build.Declared.HostFiles()) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
 }
 
 // hashLocalFiles returns sources with the hashes of a build's copy blocks and package directories added, and lists
@@ -52,6 +52,19 @@ func (c *cellLocker) hashLocalFiles(
 		}
 		sources.LocalPackages[i].Digest = summary.Digest
 		leftOut = append(leftOut, c.leftOutOf(local.Dir, summary)...)
+	}
+
+	sources.LibraryDigests = map[string]string{}
+	for _, library := range c.declared.Libraries {
+		if library.Dir == nil {
+			continue
+		}
+		summary, err := c.summarizeOnce(ctx, *library.Dir)
+		if err != nil {
+			return plan.Sources{}, nil, fmt.Errorf("read the library %s: %w", library.Name, err)
+		}
+		sources.LibraryDigests[library.Name] = summary.Digest
+		leftOut = append(leftOut, c.leftOutOf(*library.Dir, summary)...)
 	}
 
 	sources.ExtensionDigests = map[string]string{}

@@ -10,11 +10,10 @@ import (
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/lock"
-	"stackbuild/internal/recipe"
 	"stackbuild/internal/stack"
 )
 
-// pinDownload returns file with the name, hash and size of the download in a wheel, mpi or extension block.
+// pinDownload returns file with the name, hash and size of the download in a block.
 // input is the name under which the lock has that file.
 func (c *cellLocker) pinDownload(
 	ctx context.Context, input string, file lock.File, block stack.Download,
@@ -68,32 +67,4 @@ func locateUsageError(location string, err error) error {
 		return err
 	}
 	return errkind.Usage("%s: %w", location, err)
-}
-
-// pinMPISource pins the archive of an accepted cell's mpi block. The planner learns nothing from it.
-func (c *cellLocker) pinMPISource(ctx context.Context) (learned bool, err error) {
-	build := c.current.Build
-	_, isDone := c.inputs[lock.MPISourceInput]
-	if isDone || build == nil || build.MPISource == nil {
-		return false, nil
-	}
-
-	file := lock.File{
-		Kind:    lock.Sdist,
-		Name:    build.MPISource.Name,
-		Version: build.MPISource.Version,
-		From:    lock.FromMPI + c.declared.Values[stack.MPI],
-	}
-	file, err = c.pinDownload(ctx, lock.MPISourceInput, file, build.MPISource.Download)
-	if err != nil {
-		return false, err
-	}
-
-	request := recipe.MPISourceRequest(file)
-	if c.isStale(lock.MPISourceInput, request) {
-		return false, c.staleError(string(stack.MPI), file.FileName)
-	}
-	input := lock.Input{Request: request, Files: map[string][]lock.File{recipe.MPISourceGroup: {file}}}
-	c.inputs[lock.MPISourceInput] = withChoices(build, lock.MPISourceInput, input)
-	return false, nil
 }

@@ -129,7 +129,7 @@ func (c *cellLocker) pinArchive(ctx context.Context, name string, e stack.Extens
 		return input.Request, input.All()[0], nil
 	}
 
-	file := lock.File{Kind: lock.Sdist, Name: e.Package(), Version: "0", From: lock.FromExtension + e.Name}
+	file := lock.File{Kind: lock.Sdist, Name: e.Package(), Version: lock.NoVersion, From: lock.FromExtension + e.Name}
 	file, err := c.pinDownload(ctx, name, file, e.Archive)
 	if err != nil {
 		return lock.Request{}, lock.File{}, err

@@ -224,7 +224,7 @@ func (c *cellLocker) learn(ctx context.Context) (learned bool, err error) {
 		c.inspectImages,
 		c.listReleases,
 		c.pinFramework,
-		c.pinMPISource,
+		c.pinArchives,
 		c.readExtensions,
 	}
 	needsNetwork := false

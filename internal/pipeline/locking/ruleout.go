@@ -158,7 +158,9 @@ func attributeOf(declared stack.Cell, input, pkg string) string {
 		return "packages/" + pkg
 	case input == lock.RuntimeInput && slices.ContainsFunc(declared.Conda, isCondaSpecForPackage):
 		return "conda"
-	case isExtensionInput(input):
+	case input == lock.RuntimeInput && libraryLinking(declared, pkg) != "":
+		return libraryLinking(declared, pkg)
+	case isExtensionInput(input), isLibraryInput(input):
 		return input
 	case pkg == "python":
 		return string(stack.Python)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Pattern
 
 import extension_wheel
 import record_build
@@ -39,6 +39,13 @@ def add_wrapper(path: Path, name: str, program: str) -> None:
     command = [sys.executable, "-IS", "/recipe/compiler_wrapper.py", name, program]
     path.write_text(f'#!/bin/sh\nexec {" ".join(map(shlex.quote, command))} "$@"\n')
     path.chmod(0o755)
+
+
+def add_compiler_wrappers() -> None:
+    for name in ("gcc", "cc"):
+        add_wrapper(WRAPPERS / name, "gcc", os.environ["CC"])
+    for name in ("g++", "c++"):
+        add_wrapper(WRAPPERS / name, "g++", os.environ["CXX"])
 
 
 def prepare_cuda(toolkit: Path, architectures: List[int], libraries: List[Path]) -> Dict[str, str]:
@@ -78,10 +85,7 @@ def supply_crypt_header(include_dir: Path, compiler: str) -> None:
 
 def prepare_environment(settings: Dict[str, Any], libraries: List[Path]) -> Dict[str, str]:
     """Sets up the compiler wrappers, and returns the environment in which a build uses them."""
-    for name in ("gcc", "cc"):
-        add_wrapper(WRAPPERS / name, "gcc", os.environ["CC"])
-    for name in ("g++", "c++"):
-        add_wrapper(WRAPPERS / name, "g++", os.environ["CXX"])
+    add_compiler_wrappers()
     Path("/build/lib").mkdir()
     if sys.version_info < (3, 11):
         supply_crypt_header(Path("/opt/stack/include"), os.environ["CC"])
@@ -163,7 +167,9 @@ def how_to_add_block(settings: Dict[str, Any], stack: str) -> str:
     return f'{advice}, and list "{name}" in packages if only another package requires it'
 
 
-def run_build(command: List[str], directory: str, variables: Dict[str, str]) -> Optional[str]:
+def run_build(
+    command: List[str], directory: str, variables: Dict[str, str], error_line: Pattern[bytes] = ERROR_LINE
+) -> Optional[str]:
     """Runs a build and prints its output. If it fails, returns the lines that report errors."""
     process = subprocess.Popen(
         command,
@@ -180,7 +186,7 @@ def run_build(command: List[str], directory: str, variables: Dict[str, str]) -> 
         sys.stdout.buffer.write(line)
         sys.stdout.flush()
         # A compiler's command line may hold the word too, as in -Werror.
-        if ERROR_LINE.search(line) and b" -c " not in line:
+        if error_line.search(line) and b" -c " not in line:
             errors.append(line.decode(errors="replace"))
     return None if process.wait() == 0 else "".join(errors)
 

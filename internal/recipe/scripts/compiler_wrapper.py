@@ -52,7 +52,8 @@ def for_gcc(name: str, arguments: List[str], settings: Dict[str, Any], under_nvc
         return result + arguments
 
     # The recorded switches let the CPU flags be measured from the library.
-    result.append("-frecord-gcc-switches")
+    if not settings.get("chooses_cpu_at_run_time"):
+        result.append("-frecord-gcc-switches")
     if any(argument.endswith(CXX_SUFFIXES) for argument in arguments):
         result += [f"-std=gnu++{settings['standard']}"] if settings["standard"] else []
     elif name == "gcc":

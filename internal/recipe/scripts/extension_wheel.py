@@ -21,6 +21,12 @@ def read_elf(option: str, library: Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="utf-8").stdout
 
 
+def replace_runpath(file: Path, directories: List[str]) -> None:
+    """Gives a file a RUNPATH, in place of any RPATH or RUNPATH that it has."""
+    subprocess.run([PATCHELF, "--remove-rpath", str(file)], check=True)
+    subprocess.run([PATCHELF, "--set-rpath", ":".join(directories), str(file)], check=True)
+
+
 def set_runpaths(unpacked: Path, site_packages: Path, library_dirs: List[Path]) -> None:
     """Gives each library a RUNPATH, so that a site can replace MPI, without any of the build's own directories.
 
@@ -38,8 +44,7 @@ def set_runpaths(unpacked: Path, site_packages: Path, library_dirs: List[Path]) 
         runpath = [entry for entry in original if "ORIGIN" in entry]
         runpath += [f"$ORIGIN/{os.path.relpath(directory, installed_dir)}" for directory in used]
         runpath.append("/opt/stack/lib")
-        subprocess.run([PATCHELF, "--remove-rpath", str(library)], check=True)
-        subprocess.run([PATCHELF, "--set-rpath", ":".join(runpath), str(library)], check=True)
+        replace_runpath(library, runpath)
 
 
 def top_modules(unpacked: Path) -> List[str]:

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"errors"
+	"slices"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/buildkit"
@@ -35,6 +36,8 @@ type Cell struct {
 	// Extensions describes each extension: its package, its version if that is known,
 	// and whatever else decides whether it compiles.
 	Extensions []string `json:"extensions,omitempty"`
+	// Libraries describes each library that is compiled from source.
+	Libraries []string `json:"libraries,omitempty"`
 	// Support says whether the project has tested this combination.
 	Support support.Status `json:"support"`
 	// Edits are changes to the stack file that together make a refused cell acceptable.
@@ -111,9 +114,13 @@ func newCell(planned pipeline.Cell) Cell {
 			masked := planned.Declared.Masker().Replace(extension.Describe())
 			cell.Extensions = append(cell.Extensions, masked)
 		}
+		for _, library := range planned.Declared.Libraries {
+			cell.Libraries = append(cell.Libraries, planned.Declared.Masker().Replace(plan.DescribeLibrary(library)))
+		}
 	}
 	if cell.Verdict != abi.Refused {
-		cell.Support = support.StatusOf(support.Run{Choices: cell.Choices, Extensions: cell.Extensions})
+		compiled := slices.Concat(cell.Extensions, cell.Libraries)
+		cell.Support = support.StatusOf(support.Run{Choices: cell.Choices, Extensions: compiled})
 	}
 	return cell
 }

@@ -3,6 +3,8 @@
 package attest
 
 import (
+	"strings"
+
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/package-url/packageurl-go"
@@ -26,7 +28,8 @@ type Build struct {
 	// Stack is the text of the cell's stack file.
 	Stack  []byte
 	Inputs lock.Cell
-	// Local holds the hash of the directory of each local package, by the package's name.
+	// Local holds the hash of the directory of each local package, by the package's name,
+	// and of each library, by the name that its input would have.
 	Local map[string]string
 	// Inventory lists the packages and libraries that the audit found in the image.
 	Inventory []abi.Package
@@ -77,7 +80,8 @@ func packageURLOf(file lock.File) string {
 
 // pythonPackageType keeps a file from a URL, a path or git from being taken for the index's package of its name.
 func pythonPackageType(file lock.File) string {
-	if file.URL != "" {
+	isNative := strings.HasPrefix(file.From, lock.FromLibrary) || strings.HasPrefix(file.From, lock.FromMPI)
+	if file.URL != "" || isNative {
 		return packageurl.TypeGeneric
 	}
 	return packageurl.TypePyPi

@@ -1,6 +1,7 @@
 package attest
 
 import (
+	"slices"
 	"testing"
 
 	"stackbuild/internal/abi"
@@ -33,5 +34,27 @@ func TestOnlyPackagesFromAnIndexAreIdentifiedAsSuch(t *testing.T) {
 	}
 	if got := dependencies(build); len(got) != len(files)+len(build.Local) {
 		t.Errorf("the provenance lists %v", got)
+	}
+}
+
+func TestACompiledLibraryIsListedWithItsSource(t *testing.T) {
+	archive := lock.File{Kind: lock.Sdist, Name: "hdf5", FileName: "hdf5.tgz", SHA256: "aa", From: "library.hdf5"}
+	build := Build{
+		Inputs: lock.Cell{"library/hdf5": {Files: map[string][]lock.File{"source": {archive}}}},
+		Local:  map[string]string{"library/mine": "sha256:bb"},
+		// This one belongs to a conda package.
+		Inventory: []abi.Package{{Kind: abi.Library, Name: "libz", Path: "/opt/stack/lib/libz.so.1"}},
+	}
+	for _, name := range []string{"hdf5", "mine"} {
+		build.Inventory = append(build.Inventory,
+			abi.Package{Kind: abi.Library, Name: name, Version: "1", Path: abi.LibraryRecordPath(name)})
+	}
+
+	var got []string
+	for _, component := range components(build) {
+		got = append(got, component.PackageURL+" "+(*component.Hashes)[0].Value)
+	}
+	if want := []string{"pkg:generic/hdf5@1 aa", "pkg:generic/mine@1 bb"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

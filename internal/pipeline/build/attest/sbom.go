@@ -14,6 +14,7 @@ import (
 	"stackbuild/internal/base/buildinfo"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/stack"
 )
 
 // encodeSBOM returns a CycloneDX 1.6 document that lists the image's components.
@@ -42,8 +43,8 @@ func components(build Build) []cdx.Component {
 	}
 
 	for _, pkg := range build.Inventory {
-		if pkg.Kind == abi.Library && pkg.BundledBy == "" {
-			// A library that no wheel bundles belongs to a conda package, which is listed already.
+		if pkg.Kind == abi.Library && pkg.BundledBy == "" && !pkg.IsCompiledLibrary() {
+			// Any other library belongs to a conda package, which is listed already.
 			continue
 		}
 		component := inventoryComponent(pkg, originOf(build, pkg))
@@ -114,6 +115,9 @@ type origin struct {
 
 func originOf(build Build, pkg abi.Package) origin {
 	unknown := origin{packageType: packageURLType(pkg.Kind)}
+	if pkg.IsCompiledLibrary() {
+		return libraryOrigin(build, pkg.Name)
+	}
 	if pkg.Kind != abi.PythonPackage {
 		return unknown
 	}
@@ -134,6 +138,23 @@ func originOf(build Build, pkg abi.Package) origin {
 		locked.builtFrom = wheels[i].FileName
 	}
 	return locked
+}
+
+// libraryOrigin returns the source of a library or an MPI. That of a pinned image's library is not known.
+func libraryOrigin(build Build, name string) origin {
+	from := origin{packageType: packageurl.TypeGeneric}
+	input := stack.LibraryAttribute + name
+	if hash, isLocal := build.Local[input]; isLocal {
+		from.sha256 = strings.TrimPrefix(hash, "sha256:")
+		from.builtFrom = localPrefix + input
+	}
+	for _, archive := range slices.Concat(build.Inputs[input].All(), build.Inputs[lock.MPISourceInput].All()) {
+		if archive.Name == name {
+			from.sha256 = archive.SHA256
+			from.builtFrom = archive.FileName
+		}
+	}
+	return from
 }
 
 func hashes(sha256 string) *[]cdx.Hash {

@@ -1,0 +1,189 @@
+package recipe
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"stackbuild/internal/abi"
+	"stackbuild/internal/base/set"
+	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/install"
+	"stackbuild/internal/plan"
+	"stackbuild/internal/rules"
+	"stackbuild/internal/stack"
+)
+
+// A library's compile sees neither the framework nor the image's Python, unless it needs the MPI.
+// So the cells of a matrix share it if they have the same toolchain.
+
+// LibraryInput names the input of a lock that holds a library's source.
+func LibraryInput(name string) string {
+	return stack.LibraryAttribute + name
+}
+
+// libraryBuildInput names the input of a lock that holds the conda packages which only a library's compile needs.
+func libraryBuildInput(name string) string {
+	return LibraryInput(name) + "/build"
+}
+
+// libraryRequests asks for the tools that compile the stack's libraries.
+func libraryRequests(build plan.Build) map[string]lock.Request {
+	requests := map[string]lock.Request{}
+	for _, library := range build.Declared.Libraries {
+		requests[libraryToolsInput] = condaRequest(group(libraryToolsGroup,
+			"autoconf", "automake", "diffutils", "libtool", "m4", "make", "patch", "perl", "pkg-config", "python=3.12"))
+		if len(library.BuildConda) > 0 {
+			requests[libraryBuildInput(library.Name)] = condaRequest(group(buildRequiresGroup, library.BuildConda...))
+		}
+	}
+	return requests
+}
+
+// librarySpecs asks for the packages that the stack's libraries link against.
+func librarySpecs(build plan.Build) []string {
+	var specs []string
+	for _, library := range build.Declared.Libraries {
+		specs = set.Sorted(specs, []string{"libgcc-ng", "libstdcxx-ng"},
+			library.Conda, featureSpecs(library.Configure, build.Declared.Libraries))
+	}
+	return specs
+}
+
+// replacedPackages names the conda packages that the stack's libraries take the place of.
+func replacedPackages(build plan.Build) []string {
+	var names []string
+	for _, library := range build.Declared.Libraries {
+		stem := strings.TrimPrefix(strings.ToLower(library.Name), "lib")
+		// conda-forge splits libfabric, for example, into libfabric, libfabric1 and libfabric-devel.
+		own := []string{stem, "lib" + stem, "lib" + stem + "1", "lib" + stem + "-devel"}
+		names = set.Sorted(names, own, library.Replaces)
+	}
+	return names
+}
+
+// libraryLayers returns what the compiles and the test of the stack's libraries read.
+func libraryLayers(build plan.Build, inputs lock.Cell) []Layer {
+	if len(build.Declared.Libraries) == 0 {
+		return nil
+	}
+	runtime := inputs[lock.RuntimeInput].Files
+	owned := slices.Concat(
+		runtime[librariesGroup], runtime[PythonGroup], runtime[MPIGroup], runtime[fabricGroup], runtime[CondaGroup])
+	layers := withoutEmpty(
+		toolLayer(libraryToolsLayer, inputs[libraryToolsInput].All(), libraryToolsPrefix),
+		packageLayer(libraryRuntimeLayer, runtime[librariesGroup], runtimeTarget(build)),
+		packageLayer(packageRecordsLayer, owned,
+			install.Target{Prefix: stackPrefix, Python: build.Python.Minor, RecordOnly: true}),
+	)
+
+	for _, library := range build.Declared.Libraries {
+		source := packageLayer(librarySourceLayerOf(library), inputs[LibraryInput(library.Name)].All(),
+			install.Target{Prefix: stack.ExtensionSource})
+		if library.Dir != nil {
+			source = copiedLayer(source.Name, *library.Dir, build.LibraryDigests[library.Name])
+		}
+		tools := toolLayer(libraryToolsLayerOf(library), inputs[libraryBuildInput(library.Name)].All(),
+			buildRequiresPrefix)
+		layers = slices.Concat(layers, []Layer{source}, withoutEmpty(tools))
+	}
+	return layers
+}
+
+// addLibraries compiles the stack's libraries and its MPI, each after what it needs.
+func (b *builder) addLibraries() {
+	b.addMPIBuild()
+	for _, library := range b.build.Declared.Libraries {
+		b.addLibrary(library)
+	}
+}
+
+// nativeNeeds is what a compile depends on, directly or not.
+type nativeNeeds struct {
+	layers []Name
+	cuda   bool
+}
+
+// addNeeds adds the steps that some needs stand for, unless they are there already.
+// Package stack has checked that needs form no cycle.
+func (b *builder) addNeeds(names []string) nativeNeeds {
+	var all nativeNeeds
+	for _, name := range names {
+		var needs nativeNeeds
+		switch library, isLibrary := b.build.Declared.Library(name); {
+		case isLibrary:
+			needs = b.addLibrary(library)
+		case name == stack.NeedMPI:
+			// Some of the MPI's dependencies are in Python's layer.
+			needs.layers = append(b.present(pythonLayer), b.mpiLayers()...)
+		case name == stack.NeedCUDA:
+			needs.cuda = true
+		}
+		all.layers = withoutRepeats(append(all.layers, needs.layers...))
+		all.cuda = all.cuda || needs.cuda
+	}
+	return all
+}
+
+// addLibrary compiles a library, unless that has been done. It returns what a compile against it depends on.
+func (b *builder) addLibrary(library stack.Library) nativeNeeds {
+	needs := b.addNeeds(library.Needs)
+	step := libraryStepOf(library)
+	if !b.has(step) {
+		b.addNativeBuild(nativeBuild{
+			step:    step,
+			library: library,
+			needs:   needs,
+			layers: b.present(
+				libraryToolsLayer, libraryToolsLayerOf(library), librarySourceLayerOf(library), libraryRuntimeLayer),
+			python: libraryToolsPrefix + "/bin/python3",
+		})
+	}
+	needs.layers = append(needs.layers, step)
+	return needs
+}
+
+// nativeLayers returns the layers with the MPI and all the libraries, for compiling a Python package against.
+func (b *builder) nativeLayers() []Name {
+	layers := b.present(mpiLayer, mpiStep)
+	for _, library := range b.build.Declared.Libraries {
+		layers = append(layers, libraryStepOf(library))
+	}
+	return layers
+}
+
+// packageRecordsMount is where scripts/check_library.py finds packageRecordsLayer.
+const packageRecordsMount = "/records"
+
+// libraryLaunches returns a test for each library, that its files are its own and that they load.
+// It adds what those need to files.
+func libraryLaunches(build plan.Build, files map[string][]byte) []launch {
+	// A stack waives this if its sites supply a library, without which others cannot load.
+	mayLackLibraries := slices.ContainsFunc(build.Declared.Waivers, func(waiver abi.Waiver) bool {
+		return waiver.Rule == rules.MissingLibrary.ID
+	})
+
+	var launches []launch
+	for _, library := range build.Declared.Libraries {
+		maps.Copy(files, scripts("check_library.py"))
+		name := "files of " + library.Name
+		command := []string{
+			"python", "/recipe/check_library.py", abi.LibraryRecordPath(library.Name),
+			packageRecordsMount + stackPrefix + "/conda-meta",
+		}
+		if !mayLackLibraries {
+			name = "load " + library.Name
+			command = append(command, "--load")
+		}
+		launches = append(launches, newLaunch(name, stack.None, 1, command...))
+	}
+	return launches
+}
+
+// libraryTestMounts returns what [libraryLaunches] read besides the image.
+func (b *builder) libraryTestMounts() []Mount {
+	if !b.has(packageRecordsLayer) {
+		return nil
+	}
+	return []Mount{{From: packageRecordsLayer, At: packageRecordsMount}}
+}

@@ -1,0 +1,2 @@
+int base_value(void);
+const char *base_built(void);

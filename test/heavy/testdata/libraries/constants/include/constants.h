@@ -1,0 +1,1 @@
+#define CONSTANTS_SEED 20

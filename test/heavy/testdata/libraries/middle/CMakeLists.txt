@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.20)
+project(middle CXX)
+include(GNUInstallDirs)
+
+find_library(BASE base REQUIRED)
+add_library(middle middle.cpp)
+target_compile_definitions(middle PRIVATE FACTOR=${FACTOR})
+target_link_libraries(middle PRIVATE ${BASE})
+set_target_properties(middle PROPERTIES VERSION 3.0.0 SOVERSION 3)
+install(TARGETS middle)
