@@ -12,3 +12,15 @@ const DistributedTrainingTest = "distributed training"
 func (m Manifest) CanTestTorchDistributed() bool {
 	return slices.ContainsFunc(m.Tests, func(test Test) bool { return test.Name == DistributedTrainingTest })
 }
+
+// Transport returns the self-test's name for the site's fast fabric, or "" if the site has none.
+func (s Site) Transport() string {
+	switch {
+	case !s.HasFastFabric():
+		return ""
+	case s.Fabric == InfiniBand:
+		return "ib"
+	default:
+		return s.Fabric
+	}
+}

@@ -30,6 +30,16 @@ func writeSelfTest(tree *layer.Tree, build plan.Build) {
 	tree.PutBytes(stackPrefix+"/bin/stackbuild-selftest", 0o755, embeddedFile("scripts/stackbuild-selftest.py"))
 }
 
+// SelfTestSource returns the files of the self-test's Python package. In a directory named stackbuild_selftest,
+// they run outside an image as `python -m stackbuild_selftest`, and test whichever framework is installed.
+func SelfTestSource() fs.FS {
+	source, err := fs.Sub(embedded, selfTestPackage)
+	if err != nil {
+		panic(err) // The name is a valid path.
+	}
+	return source
+}
+
 // selfTestModules lists the self-test's files for one framework. A file whose name starts with a framework's name,
 // as pytorch_backend.py does, is for that framework alone. Every image gets the other files.
 func selfTestModules(framework string) []string {

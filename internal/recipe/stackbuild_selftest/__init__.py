@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Callable, Dict, List, Optional, TextIO, cast
 
 from .backend import Backend, import_backend
-from .checks import CHECKS, DISTRIBUTED_CHECKS, CheckError
+from .checks import CHECKS, DISTRIBUTED_CHECKS
+from .errors import CheckError
 from .gpus import Gpu, choose_gpu, visible_gpus
 from .launcher import expect_world_size, expected_ranks
 from .measurement import measure, new_result
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         help="fail if any stage takes longer, or never if it is 0 (default: %(default)s)",
     )
     arguments = parser.parse_args()
-    if arguments.check in CPU_CHECKS and (arguments.json or arguments.expect_transport):
+    if arguments.check in CPU_CHECKS and is_measuring(arguments):
         parser.error(f"--check {arguments.check} measures no transport: leave out --json and --expect-transport")
     if arguments.ranks is not None and arguments.ranks < 1:
         parser.error("--ranks must be at least 1")
@@ -67,10 +68,24 @@ def print_line(text: str, stream: TextIO) -> None:
     stream.flush()
 
 
+def reserve_stdout() -> TextIO:
+    """Returns the standard output, and sends whatever else is written there to the standard error.
+
+    NCCL up to 2.21 prints its version there, and Gloo its peers, which would spoil the JSON.
+    """
+    reserved = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return reserved
+
+
+def is_measuring(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.json or arguments.expect_transport)
+
+
 def report_passed(arguments: argparse.Namespace, checks: List[str], ranks: int, device: str, detail: str = "") -> None:
     """Prints the summary, and writes the file that --report names. Only one rank calls it."""
     summary = f"stackbuild-selftest passed: {', '.join(checks)}; {ranks} ranks on {device}{detail}"
-    print_line(summary, sys.stderr if arguments.json else sys.stdout)
+    print_line(summary, sys.stdout)
     if arguments.report:
         passed = [{"name": name, "ranks": ranks, "device": device} for name in checks]
         arguments.report.write_text(json.dumps(passed) + "\n")
@@ -152,7 +167,7 @@ def run_checks(arguments: argparse.Namespace, result: Dict[str, Any], watchdog: 
         watchdog.watch(f"running the check {name} over {backend.collectives}")
         check(backend)
     result.update(device="gpu" if gpu else "cpu", checks=list(checks))
-    if arguments.json or arguments.expect_transport:
+    if is_measuring(arguments):
         watchdog.watch(f"measuring the transport of {backend.collectives}")
         result.update(measure(backend, gpu, log))
     watchdog.watch("shutting down")
@@ -164,8 +179,8 @@ def run_checks(arguments: argparse.Namespace, result: Dict[str, Any], watchdog: 
         report_passed(arguments, list(checks), backend.size, result["device"], f", over {backend.collectives}")
 
 
-def report_outcome(arguments: argparse.Namespace, result: Dict[str, Any], log: NCCLLog, failure: str) -> None:
-    """Prints why the test failed, if it did, and the result that --json asks for."""
+def report_outcome(json_stream: Optional[TextIO], result: Dict[str, Any], log: NCCLLog, failure: str) -> None:
+    """Prints why the test failed, if it did, and the result if there is a stream for it."""
     log.close(failed=bool(failure))
     if failure:
         print_line(f"stackbuild-selftest failed: {failure}", sys.stderr)
@@ -173,8 +188,8 @@ def report_outcome(arguments: argparse.Namespace, result: Dict[str, Any], log: N
     # Rank 0 prints the result. So does a rank that fails before the measurement, as rank 0 may never hear of that.
     fields = {name: value for name, value in result.items() if name != "rank"}
     failed_early = bool(failure) and "hosts" not in result
-    if arguments.json and (result.get("rank", 0) == 0 or failed_early):
-        print_line(json.dumps({**fields, "passed": not failure, "error": failure}), sys.stdout)
+    if json_stream and (result.get("rank", 0) == 0 or failed_early):
+        print_line(json.dumps({**fields, "passed": not failure, "error": failure}), json_stream)
 
 
 def main() -> int:
@@ -184,8 +199,8 @@ def main() -> int:
         # Schedulers end a job at its time limit with this signal. The stacks show where each rank was waiting.
         faulthandler.register(signal.SIGTERM, chain=True)
 
-    log = NCCLLog()
-    report = functools.partial(report_outcome, arguments, result, log)
+    log = NCCLLog(is_measuring(arguments))
+    report = functools.partial(report_outcome, reserve_stdout() if arguments.json else None, result, log)
     failure = ""
     try:
         if arguments.check and FRAMEWORK != "pytorch":

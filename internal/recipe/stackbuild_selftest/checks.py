@@ -5,16 +5,13 @@ from typing import TYPE_CHECKING, Tuple
 import numpy as np
 
 from .backend import Backend
+from .errors import CheckError
 
 if TYPE_CHECKING:
     from .backend import Array
 
 STEPS = 5
 LEARNING_RATE = 0.1
-
-
-class CheckError(Exception):
-    """A check gave the wrong answer, or could not start."""
 
 
 def expect(what: str, got: "Array", wanted: "Array", tolerance: float = 0.0) -> None:

@@ -5,7 +5,7 @@ import socket
 from typing import Any, Dict, List, NamedTuple, Optional
 
 from .backend import Backend
-from .checks import CheckError
+from .errors import CheckError
 
 # From the CUDA driver's API.
 ERROR_STUB_LIBRARY = 34

@@ -3,7 +3,7 @@
 import os
 from typing import Mapping, Optional
 
-from .checks import CheckError
+from .errors import CheckError
 
 # The innermost launcher comes first, because under mpirun Slurm counts mpirun's daemons and not the ranks.
 SIZE_VARIABLES = ("HOROVOD_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE")

@@ -16,11 +16,13 @@ VERSION = re.compile(r"NCCL version (\d+\.\d+\.\d+)")
 # NCCL 2.4 does not print this, and names the network only in its channels.
 NETWORK = re.compile(r"NCCL INFO Using network (.+)")
 NETWORK_CHANNEL = re.compile(r"\[(?:send|receive)\] via NET/([^/\n]+)/\d")
+BUILT_IN_NETWORKS = ("IB", "Socket")
+# Older releases print this only for a plugin whose interface is older than their own.
 PLUGIN = re.compile(r"NET/Plugin: Loaded net plugin (.+ \(v\d+\))")
 # A layered provider reads as in "tcp;ofi_rxm", of which the first part moves the data.
 PROVIDER = re.compile(r"NET/OFI Selected [Pp]rovider is (\w+)")
 VERBS_DEVICES = re.compile(r"NET/IB : Using(.*)")
-LINK_LAYER = re.compile(r":\d+/(IB|RoCE)\b")
+LINK_LAYER = re.compile(r"/(IB|RoCE)\b")
 MULTI_NODE_NVLINK = "via P2P/MNNVL"
 # The warnings that a failure prints, counted from the end.
 MAX_WARNINGS = 10
@@ -36,10 +38,11 @@ def parse(text: str) -> Optional[Dict[str, Any]]:
     if "NCCL INFO" not in text:
         return None
     channel = last_match(NETWORK_CHANNEL, text)
+    network = channel or last_match(NETWORK, text)
     return {
         "version": last_match(VERSION, text),
-        "network": channel or last_match(NETWORK, text),
-        "plugin": last_match(PLUGIN, text),
+        "network": network,
+        "plugin": last_match(PLUGIN, text) or ("" if network in BUILT_IN_NETWORKS else network),
         "provider": last_match(PROVIDER, text),
         "link_layers": sorted(set(LINK_LAYER.findall(last_match(VERBS_DEVICES, text)))),
         # NCCL chooses a network even if no rank needs one.
@@ -57,10 +60,13 @@ def expand_file_name(name: str) -> str:
 class NCCLLog:
     """Has NCCL write its log to a temporary file. Make it before the framework is imported."""
 
-    def __init__(self) -> None:
+    def __init__(self, measuring: bool) -> None:
         self.users_level = os.environ.get("NCCL_DEBUG", "").upper()
         self.users_file = os.environ.get("NCCL_DEBUG_FILE", "")
         self.path: Optional[Path] = None
+        if self.users_level in ("INFO", "TRACE") and not measuring:
+            # NCCL then writes straight to the user, who gets the log even if this rank crashes or is killed.
+            return
         try:
             descriptor, name = tempfile.mkstemp(prefix="stackbuild-nccl-", suffix=".log")
         except OSError:

@@ -5,7 +5,8 @@ from typing import Optional, Tuple
 import numpy as np
 import torch
 
-from .checks import CheckError, expect
+from .checks import expect
+from .errors import CheckError
 from .launcher import expect_world_size
 from .settings import HAS_HOROVOD
 

@@ -7,6 +7,7 @@ do they start NCCL or Gloo. So a problem with the GPUs gets a clear error, and t
 import atexit
 import os
 import socket
+import zlib
 from typing import TYPE_CHECKING, Any, Dict, List, Optional, Tuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from torch.distributed.rendezvous import rendezvous
 
 from . import launcher, plain
 from .backend import Backend
-from .checks import CheckError, check_collectives
+from .checks import check_collectives
+from .errors import CheckError
 
 if TYPE_CHECKING:
     from .backend import Array
@@ -66,11 +68,12 @@ class StoreBackend(plain.PlainBackend):
     def allgather(self, values: "Array") -> "Array":
         self.exchanges += 1
         prefix = f"stackbuild/{self.exchanges}"
-        self.store.set(f"{prefix}/sent/{self.rank}", values.tobytes().hex())
+        self.store.set(f"{prefix}/sent/{self.rank}", values.tobytes())
         if self.rank == 0:
-            parts = [self.store.get(f"{prefix}/sent/{rank}").decode() for rank in range(self.size)]
-            self.store.set(f"{prefix}/all", "".join(parts))
-        gathered = bytes.fromhex(self.store.get(f"{prefix}/all").decode())
+            parts = [self.store.get(f"{prefix}/sent/{rank}") for rank in range(self.size)]
+            # From PyTorch 2.4, the store refuses a value of over 8 MiB, which a thousand ranks would fill.
+            self.store.set(f"{prefix}/all", zlib.compress(b"".join(parts)))
+        gathered = zlib.decompress(self.store.get(f"{prefix}/all"))
 
         # The store may live in rank 0, which therefore must not exit before the others have their answer.
         self.store.set(f"{prefix}/received/{self.rank}", "yes")

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .checks import CheckError
+from .errors import CheckError
 
 
 def configure() -> None:

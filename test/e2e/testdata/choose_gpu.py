@@ -1,6 +1,6 @@
 """Has two real ranks choose among made-up GPUs, and prints what each would be told."""
 
-from stackbuild_selftest.checks import CheckError
+from stackbuild_selftest.errors import CheckError
 from stackbuild_selftest.gpus import Gpu, choose_gpu
 from stackbuild_selftest.mxnet_backend import start
 
