@@ -97,7 +97,7 @@ func (r Request) evaluateImage(
 		passed, missing := matchResults(results, labels[oci.InputHashLabel], audited.Manifest, sites.given)
 		evaluated.entry.TestResults = passed
 		evaluated.missingResults = missing
-		evaluated.notes = notesOnWeakResults(passed, sites.given)
+		evaluated.notes = notesOnWeakResults(passed, audited.Manifest, sites.given)
 	}
 	return evaluated, nil
 }

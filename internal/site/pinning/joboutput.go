@@ -19,8 +19,13 @@ var failureMessage = regexp.MustCompile(strings.Join([]string{
 	`srun: error: \S+: tasks? [\d,-]+: `,
 	`srun: (error: )?(Job step aborted|Force Terminated|Node failure)`,
 	`oom[-_]kill event`,
-	// PBS and LSF.
+	// PBS, at a limit such as walltime or mem. Its cgroups hook also reports a job that only filled the page cache,
+	// and then names no process.
 	`PBS: job killed`,
+	`Cgroup \w+ limit exceeded: (Killed process|Task in)`,
+	// The mpiexec of HPE's PALS.
+	`: (rank \d+|shepherd) (exited with code [1-9]|died from signal)`,
+	// LSF.
 	`\bTERM_(RUNLIMIT|MEMLIMIT|CPULIMIT|OWNER|ADMIN|PREEMPT)\b`,
 	// Open MPI, MPICH, Horovod and torchrun.
 	`noticed that process rank \d+`,
@@ -35,7 +40,8 @@ var failureMessage = regexp.MustCompile(strings.Join([]string{
 }, "|"))
 
 // findJobResults returns the results in a file, and marks those whose job did not print [launch.Finished].
-// That line vouches only for the result just before it, because a file may hold the output of several jobs.
+// A file may hold the output of several jobs, so that line vouches only for the result just before it,
+// and for earlier results with the same job ID.
 // Text after it, such as a scheduler's statistics, does no harm.
 func findJobResults(data []byte) []testResult {
 	var all []testResult
@@ -51,12 +57,13 @@ func findJobResults(data []byte) []testResult {
 	return append(all, resultsOfJob(jobOutput, false)...)
 }
 
-// resultsOfJob returns the results in one job's output. Only the last can count as finished.
+// resultsOfJob returns the results in the output up to the end of a job.
 func resultsOfJob(output []byte, finished bool) []testResult {
 	results := findResults(output)
 	for i := range results {
 		isLast := i == len(results)-1
-		results[i].unfinished = !finished || !isLast
+		isOfThisJob := isLast || results[i].isOfSameJob(results[len(results)-1])
+		results[i].unfinished = !finished || !isOfThisJob
 	}
 	return results
 }

@@ -24,6 +24,7 @@ func TestOnlyTheOutputOfAFinishedJobCounts(t *testing.T) {
 		"start\r\n" + passedRun + "\r\n" + launch.Finished + "\r\nCPU time: 3 s\n": "",
 		strings.ReplaceAll(result, ",", ",\n  ") + finished:                        "",
 		"srun: error: spank: x11.so: not found\n" + result + finished:              "",
+		result + finished + "Cgroup mem limit exceeded: \n":                        "",
 		result + finished + otherSite + finished:                                   "",
 
 		result:                                 unfinished,
@@ -41,6 +42,12 @@ func TestOnlyTheOutputOfAFinishedJobCounts(t *testing.T) {
 		"prterun noticed that process rank 1 with PID 7 on node n2 exited on",
 		"=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES",
 		"torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",
+		"=>> PBS: job killed: walltime 912 exceeded limit 900",
+		"=>> PBS: job killed: mem 2097152kb exceeded limit 1048576kb",
+		"Cgroup mem limit exceeded: Task in /pbs_jobs.service/jobid/7.pbs killed as a result of limit",
+		"Cgroup memsw limit exceeded: Killed process 81 (python)",
+		"n2.example.org: rank 5 exited with code 1",
+		"n2: rank 0 died from signal 15",
 	} {
 		problems[result+message+"\n"] = message
 		// A script without `set -e` goes on to its last line.
@@ -48,20 +55,26 @@ func TestOnlyTheOutputOfAFinishedJobCounts(t *testing.T) {
 	}
 
 	for output, want := range problems {
-		file := filepath.Join(t.TempDir(), "result.txt")
-		if err := os.WriteFile(file, []byte(output), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		results, err := readResults([]string{file})
-		if err != nil {
-			t.Fatalf("%q: %v", output, err)
-		}
-
+		results := readOutput(t, output)
 		passed, got := matchResults(results, "sha256:1", abi.Manifest{}, []abi.Site{{Name: "topaz"}})
 		if (len(passed) == 1) != (want == "") || !strings.Contains(strings.Join(got, ""), want) {
 			t.Errorf("%q gave %v and %v, want the problem %q", output, passed, got, want)
 		}
 	}
+}
+
+// readOutput returns the results that `pin --require-result` finds in a file with this output.
+func readOutput(t *testing.T, output string) []testResult {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "result.txt")
+	if err := os.WriteFile(file, []byte(output), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	results, err := readResults([]string{file})
+	if err != nil {
+		t.Fatalf("%q: %v", output, err)
+	}
+	return results
 }
 
 func failedRun() string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/base/textfile"
@@ -21,6 +22,9 @@ const (
 	maxResultBytes = 64 << 20
 	// minRanks is the smallest world in which ranks have to communicate.
 	minRanks = 2
+	// nccl and tcp are the self-test's names for a library and for a transport.
+	nccl = "NCCL"
+	tcp  = "tcp"
 	// noReason stands in for the error of a failed result that gives none.
 	noReason = "it does not say why"
 )
@@ -41,6 +45,14 @@ type testResult struct {
 	Ranks     int      `json:"ranks"`
 	Device    string   `json:"device"`
 	Transport string   `json:"transport"`
+	// Collectives is the library that carried them.
+	Collectives string `json:"collectives"`
+	// NCCL is what NCCL said in its log, if it ran and the self-test is one that reads the log.
+	NCCL struct {
+		Network string `json:"network"`
+	} `json:"nccl"`
+	// JobID is the scheduler's. The self-test of stackbuild 0.1.0 does not report it.
+	JobID string `json:"job"`
 
 	// file is where the result was read from.
 	file string
@@ -70,7 +82,7 @@ func readResultFile(path string) ([]testResult, error) {
 	}
 	if len(output) > maxResultBytes {
 		return nil, errkind.Usage("%s is over the limit of 64 MiB for a result; "+
-			"run the self-test in a job of its own, as `stackbuild check --sbatch` does", path)
+			"run the self-test in a job of its own, such as the one that `stackbuild check` prints", path)
 	}
 	output = textfile.Decode(output)
 
@@ -117,34 +129,57 @@ func matchResults(
 	}
 
 	for _, site := range sites {
-		result, reasons := firstValidResult(results, inputHash, launch.Job{Site: site, Manifest: manifest})
+		result, reasons := chooseResult(results, inputHash, launch.Job{Site: site, Manifest: manifest})
 		if result == nil {
 			missing = append(missing, fmt.Sprintf("no result shows that it passed on %s (%s); "+
-				"run the job of `stackbuild check --sbatch` there", site.Name, strings.Join(reasons, "; ")))
+				"run the job of `stackbuild check %s` there",
+				site.Name, strings.Join(reasons, "; "), launch.ScriptFlag(site)))
 			continue
 		}
 		passed = append(passed, pins.TestResult{
-			Site:      site.Name,
-			Hosts:     len(set.Sorted(result.Hosts)),
-			Ranks:     result.Ranks,
-			Device:    result.Device,
-			Transport: result.Transport,
+			Site:        site.Name,
+			Hosts:       result.hostCount(),
+			Ranks:       result.Ranks,
+			Device:      result.Device,
+			Transport:   result.Transport,
+			Collectives: result.Collectives,
 		})
 	}
 	return passed, missing
 }
 
-// firstValidResult returns the first result that counts for a job, or else the reasons why none does.
-func firstValidResult(results []testResult, inputHash string, job launch.Job) (*testResult, []string) {
+// chooseResult returns the first result that counts for a job, or else the reasons why none does.
+func chooseResult(results []testResult, inputHash string, job launch.Job) (*testResult, []string) {
 	var reasons []string
 	for _, result := range results {
-		reason := result.whyInvalid(inputHash, job)
+		reason := cmp.Or(result.whyInvalid(inputHash, job), whyNCCLMissedFabric(result, results, job.Site))
 		if reason == "" {
 			return &result, nil
 		}
 		reasons = append(reasons, result.file+" "+reason)
 	}
 	return nil, set.Sorted(reasons)
+}
+
+// whyNCCLMissedFabric is like whyInvalid, for a job in which NCCL fell back to TCP between hosts that have a fast
+// fabric. It looks at every step of the result's job, so that a good step does not hide a bad one.
+func whyNCCLMissedFabric(result testResult, all []testResult, site abi.Site) string {
+	if !site.HasFastFabric() {
+		return ""
+	}
+	steps := []testResult{result}
+	for _, other := range all {
+		if other.isOfSameJob(result) {
+			steps = append(steps, other)
+		}
+	}
+	for _, step := range steps {
+		if step.NCCL.Network != "" && step.Transport == tcp && step.hostCount() > 1 {
+			return fmt.Sprintf("shows that NCCL's network %.30s went over TCP, and not over %s",
+				step.NCCL.Network, site.Fabric)
+		}
+	}
+	return ""
 }
 
 // whyInvalid says why a result does not count for a job, as the rest of a sentence that starts with the file's name.
@@ -161,15 +196,32 @@ func (r testResult) whyInvalid(inputHash string, job launch.Job) string {
 	case !r.Passed:
 		return fmt.Sprintf("failed: %.300s", cmp.Or(r.Error, noReason))
 	case r.Ranks < minRanks:
-		return fmt.Sprintf("had a world of %d, which does not test MPI", r.Ranks)
+		return fmt.Sprintf("had a world of %d, in which no ranks communicate", r.Ranks)
 	case job.UsesGPUs() && r.Device != "gpu":
 		return "did not run on GPUs"
+	case shouldUseNCCL(job) && job.Manifest.CanTestTorchDistributed() && r.Collectives != nccl:
+		return fmt.Sprintf("went over %.20s and not over NCCL, which `stackbuild-selftest --check distributed` tests",
+			cmp.Or(r.Collectives, "an unnamed library"))
 	case r.unfinished:
 		return fmt.Sprintf("lacks the line %q after the result, so its job may have crashed or timed out",
 			launch.Finished)
 	default:
 		return ""
 	}
+}
+
+// shouldUseNCCL reports whether programs in the job can be expected to use NCCL, whatever else the image has.
+func shouldUseNCCL(job launch.Job) bool {
+	return job.UsesGPUs() && job.Manifest.Framework.Name == frameworks.PyTorch
+}
+
+func (r testResult) hostCount() int {
+	return len(set.Sorted(r.Hosts))
+}
+
+// isOfSameJob reports whether two results are known to come from one job.
+func (r testResult) isOfSameJob(other testResult) bool {
+	return r.JobID != "" && r.JobID == other.JobID && r.Cluster == other.Cluster && r.file == other.file
 }
 
 // isFrom reports whether the test ran on a site. A run in a partition counts for the whole site too.
@@ -181,18 +233,24 @@ func (r testResult) isFrom(site abi.Site) bool {
 	return r.Site == site.Name || inPartition
 }
 
-// notesOnWeakResults points out the results that count, but did not exercise the site's network.
-func notesOnWeakResults(passed []pins.TestResult, sites []abi.Site) []string {
+// notesOnWeakResults points out the results that count, but did not exercise the site's network or NCCL.
+func notesOnWeakResults(passed []pins.TestResult, manifest abi.Manifest, sites []abi.Site) []string {
 	var notes []string
 	for _, result := range passed {
-		hasFastFabric := slices.ContainsFunc(sites, func(site abi.Site) bool {
-			return site.Name == result.Site && site.HasFastFabric()
-		})
+		site := sites[slices.IndexFunc(sites, func(site abi.Site) bool { return site.Name == result.Site })]
+		subject := "the result from " + result.Site
 		switch {
 		case result.Hosts < 2:
-			notes = append(notes, "the result from "+result.Site+" is of one host, so it shows nothing of the network")
-		case hasFastFabric && result.Transport == "tcp":
-			notes = append(notes, "the result from "+result.Site+" went over TCP, and not over its fabric")
+			notes = append(notes, subject+" is of one host, so it shows nothing of the network")
+		case site.HasFastFabric() && result.Transport == tcp:
+			notes = append(notes, subject+" went over TCP, and not over its fabric")
+		case site.HasFastFabric() && result.Transport != site.Transport():
+			notes = append(notes, fmt.Sprintf("%s does not show that %s was used, as its transport is %.20s",
+				subject, site.Fabric, cmp.Or(result.Transport, "unknown")))
+		}
+		if shouldUseNCCL(launch.Job{Site: site, Manifest: manifest}) && result.Collectives != nccl {
+			notes = append(notes, subject+" shows nothing of NCCL, which this image's self-test cannot test; "+
+				"rebuild the image, and any that it builds on, with this stackbuild")
 		}
 	}
 	return notes

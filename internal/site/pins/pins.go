@@ -76,6 +76,8 @@ type TestResult struct {
 	Ranks     int    `json:"ranks"`
 	Device    string `json:"device"`
 	Transport string `json:"transport,omitempty"`
+	// Collectives is the library that carried them, such as NCCL or MPI.
+	Collectives string `json:"collectives,omitempty"`
 }
 
 // ShortDigest returns enough of the digest to tell a pin's images apart.
