@@ -30,13 +30,22 @@ func isPartOfGLIBC(soname string) bool {
 // sharedPrefixes hold files of the image too, which a bind would hide.
 var sharedPrefixes = []string{"", "/usr", "/usr/local", "/opt", "/opt/stack", "/etc", "/var"}
 
-// InstallPrefix returns the directory that a library was installed under, or "" if that cannot be bound as a whole.
-func InstallPrefix(library string) string {
+// Prefix returns the directory that a library was installed under, or "" if its path does not show one.
+func Prefix(library string) string {
 	match := libraryDir.FindStringSubmatch(path.Dir(library))
-	if match == nil || slices.Contains(sharedPrefixes, match[1]) {
+	if match == nil {
 		return ""
 	}
 	return match[1]
+}
+
+// InstallPrefix is like [Prefix], but also returns "" for a directory that cannot be bound as a whole.
+func InstallPrefix(library string) string {
+	prefix := Prefix(library)
+	if slices.Contains(sharedPrefixes, prefix) {
+		return ""
+	}
+	return prefix
 }
 
 // pluginSubdirs maps the stem of a library's name to the directories beside it from which it opens plugins.

@@ -187,11 +187,22 @@ func (w *walk) addDependency(user *loader.Mapping, soname string) {
 		return
 	}
 
-	chosenCopyIsTooOld := missingVersion != "" && chosen != hostCopy.Object
-	if chosen == nil || chosenCopyIsTooOld {
+	if chosen == hostCopy.Object {
+		return
+	}
+	if chosen == nil || missingVersion != "" || lacksSymbols(user, hostCopy.Object, chosen) {
 		w.bindLibrary(hostCopy, soname)
 		w.addDependencies(hostCopy)
 	}
+}
+
+// lacksSymbols reports whether user takes a symbol from the host's copy of a library that another copy does not have.
+// That is how an old release shows in a library with no symbol versions.
+func lacksSymbols(user *loader.Mapping, hostCopy, other *elffile.Object) bool {
+	return slices.ContainsFunc(user.Imports, func(symbol elffile.Import) bool {
+		key := elffile.KeyOf(symbol.Name)
+		return hostCopy.Defines(key, "") && !other.Defines(key, "")
+	})
 }
 
 // missingSymbolVersion returns a symbol version that user needs from a soname and that the given copy lacks, or "".
