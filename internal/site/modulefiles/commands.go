@@ -86,7 +86,10 @@ func execLine(command []string) string {
 func (d Dir) addCommands(version Version) (string, error) {
 	scripts := map[string]string{}
 	for name, program := range commandsOf(version.Entry) {
-		scripts[name] = wrapperScript(version.Jobs, func(launch.Job) []string { return []string{program} })
+		if slices.ContainsFunc(version.Jobs, func(job launch.Job) bool { return job.LeavesToHost(program) }) {
+			continue
+		}
+		scripts[name] = wrapperScript(version.Jobs, func(job launch.Job) []string { return job.ModuleCommand(program) })
 	}
 	if slices.ContainsFunc(version.Jobs, func(job launch.Job) bool { return job.RankCommand() != nil }) {
 		scripts[launch.RankProgram] = wrapperScript(version.Jobs, launch.Job.RankCommand)

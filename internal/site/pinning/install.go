@@ -262,6 +262,9 @@ func runtimeNotes(name string, jobs []launch.Job, definitions []string) []string
 		for _, advice := range job.RuntimeAdvice() {
 			notes = append(notes, fmt.Sprintf("for %s to run on %s, %s", name, job.Site.Name, advice))
 		}
+		if note := job.Wi4MPINote(name); note != "" && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
 	}
 	if len(definitions) > 1 {
 		notes = append(notes, fmt.Sprintf("%s sets %s to %s; in a partition, give srun that partition's file: %s",
