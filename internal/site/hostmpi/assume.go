@@ -15,9 +15,9 @@ import (
 // hookSonames maps an MPI family to the library that a runtime's MPI hook looks for in an image.
 var hookSonames = map[string]string{abi.OpenMPI: "libmpi.so.40", abi.MPICH: "libmpi.so.12"}
 
-// Assume takes the place of [Library.Replace] for a site whose library is not on this machine.
+// assume takes the place of [hostMPI.replace] for a site whose library is not on this machine.
 // The replacement is nil unless the site gives the library's path. A finding always says what went unchecked.
-func Assume(site abi.Site, image audit.Linkage, family string) (*Replacement, []abi.Finding) {
+func assume(site abi.Site, image audit.Linkage, family string) (*Replacement, []abi.Finding) {
 	if site.MPILibrary == "" {
 		return nil, []abi.Finding{warnOfUnknownLibrary(site, image, family)}
 	}

@@ -17,7 +17,7 @@ type Host struct {
 	// isUsed is false if the target runs its own MPI, or has none.
 	isUsed bool
 	// library is nil if it is not on this machine.
-	library *Library
+	library *hostMPI
 	// installation is the zero value unless the site uses Wi4MPI and says where that is.
 	installation wi4mpi.Installation
 }
@@ -36,7 +36,7 @@ func Inspect(site abi.Site, target targets.Result) Host {
 		}
 	}
 	if host.library == nil {
-		host.library = Find(site)
+		host.library = findLibrary(site)
 	}
 	return host
 }
@@ -61,7 +61,7 @@ func (h Host) CorrectSite(site abi.Site) abi.Site {
 		return site
 	}
 
-	corrected := h.library.CorrectSite(site)
+	corrected := h.library.correctSite(site)
 	if h.target.Facts.OnHost {
 		// An environment runs on the host's glibc.
 		corrected.GLIBC = site.GLIBC
@@ -89,7 +89,7 @@ func (h Host) Replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.F
 		// The rules have reported that an MPI of the other family cannot replace the image's.
 		return nil, nil
 	case h.library == nil:
-		return Assume(site, plan.Image, family)
+		return assume(site, plan.Image, family)
 	default:
 		return h.library.replace(site, plan)
 	}

@@ -37,8 +37,8 @@ type Replacement struct {
 	PMI []string
 }
 
-// A Library is a site's libmpi on this machine, loaded into a simulated process.
-type Library struct {
+// A hostMPI is a site's libmpi on this machine, loaded into a simulated process.
+type hostMPI struct {
 	libmpi *hostlibs.Library
 	// measured is what the library's files show of it.
 	measured *abi.MPI
@@ -50,9 +50,9 @@ var libraryPatterns = []string{
 	"lib*/libmpi.so",
 }
 
-// Find opens the library that a site names, or else one among the paths that the site binds.
+// findLibrary opens the library that a site names, or else one among the paths that the site binds.
 // It returns nil if this machine has none.
-func Find(site abi.Site) *Library {
+func findLibrary(site abi.Site) *hostMPI {
 	if site.MPILibrary != "" {
 		return findAmong(site.MPILibrary)
 	}
@@ -66,7 +66,7 @@ func Find(site abi.Site) *Library {
 }
 
 // findAmong opens the first of some paths that is an MPI library, or else one under those that are directories.
-func findAmong(paths ...string) *Library {
+func findAmong(paths ...string) *hostMPI {
 	root := rootfs.OnDisk("/")
 	candidates := slices.Clone(paths)
 	for _, dir := range paths {
@@ -78,7 +78,7 @@ func findAmong(paths ...string) *Library {
 	for _, candidate := range candidates {
 		libmpi := hostlibs.Open(candidate)
 		if libmpi != nil && defines(libmpi.Mapping, "MPI_Init") && !defines(libmpi.Mapping, wi4mpi.InterfaceSymbol) {
-			return &Library{libmpi: libmpi, measured: libmpi.DescribeMPI()}
+			return &hostMPI{libmpi: libmpi, measured: libmpi.DescribeMPI()}
 		}
 	}
 	return nil
@@ -88,8 +88,8 @@ func defines(library *loader.Mapping, symbol string) bool {
 	return library.Defines(elffile.KeyOf(symbol), "")
 }
 
-// CorrectSite returns the site with the MPI that the library shows in place of the one that the site file gives.
-func (l *Library) CorrectSite(site abi.Site) abi.Site {
+// correctSite returns the site with the MPI that the library shows in place of the one that the site file gives.
+func (l *hostMPI) correctSite(site abi.Site) abi.Site {
 	switch {
 	case l.measured.Name != "":
 		site.MPI = l.measured.Name
@@ -98,7 +98,7 @@ func (l *Library) CorrectSite(site abi.Site) abi.Site {
 		site.MPI = l.measured.Family
 		site.MPIVersion = ""
 	}
-	// The host's glibc is only an upper bound on what the library needs, and Replace checks the real need.
+	// The host's glibc is only an upper bound on what the library needs, and replace checks the real need.
 	site.GLIBC = ""
 	return site
 }

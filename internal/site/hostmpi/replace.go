@@ -14,12 +14,8 @@ import (
 	"stackbuild/internal/site/runtimes"
 )
 
-// Replace works out how to put the library in place of an image's MPI, and checks that the image's code can use it.
-func (l *Library) Replace(site abi.Site, image audit.Linkage) (*Replacement, []abi.Finding) {
-	return l.replace(site, hostlibs.NewPlan(image))
-}
-
-func (l *Library) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.Finding) {
+// replace works out how to put the library in place of an image's MPI, and checks that the image's code can use it.
+func (l *hostMPI) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.Finding) {
 	image := plan.Image
 	findings := l.checkSymbols(site, image)
 	if runtimes.Of(site).MountsOnlyDirectories {
@@ -45,7 +41,7 @@ func (l *Library) replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []a
 }
 
 // checkSymbols reports each file of the image that imports MPI symbols which the host's library lacks.
-func (l *Library) checkSymbols(site abi.Site, image audit.Linkage) []abi.Finding {
+func (l *hostMPI) checkSymbols(site abi.Site, image audit.Linkage) []abi.Finding {
 	isMissing := func(symbol string) bool { return defines(image.MPI, symbol) && !l.libmpi.Provides(symbol) }
 
 	var findings []abi.Finding
@@ -91,7 +87,7 @@ func checkDependencies(library *hostlibs.Library) []abi.Finding {
 }
 
 // protocols returns the versions of PMI that the library supports, or nil if its files do not show them.
-func (l *Library) protocols(site abi.Site) []string {
+func (l *hostMPI) protocols(site abi.Site) []string {
 	if !l.showsCapabilities(site) {
 		return nil
 	}
@@ -99,7 +95,7 @@ func (l *Library) protocols(site abi.Site) []string {
 }
 
 // checkCapabilities checks the library against the site's srun and fabric, as far as its files allow.
-func (l *Library) checkCapabilities(site abi.Site) []abi.Finding {
+func (l *hostMPI) checkCapabilities(site abi.Site) []abi.Finding {
 	if !l.showsCapabilities(site) {
 		return nil
 	}
@@ -108,7 +104,7 @@ func (l *Library) checkCapabilities(site abi.Site) []abi.Finding {
 
 // showsCapabilities reports whether the library's files tell which PMI and fabrics it supports.
 // A vendor's build finds those at run time, and so does one that links against an external libpmi.
-func (l *Library) showsCapabilities(site abi.Site) bool {
+func (l *hostMPI) showsCapabilities(site abi.Site) bool {
 	isOpenSource := slices.Contains([]string{abi.OpenMPI, abi.MPICH, "mvapich"}, site.MPI)
 	usesExternalPMI := slices.ContainsFunc(l.libmpi.Scope(), func(library *loader.Mapping) bool {
 		return strings.HasPrefix(library.Soname, "libpmi.so")
@@ -117,7 +113,7 @@ func (l *Library) showsCapabilities(site abi.Site) bool {
 }
 
 // checkPMI reports a library that has no PMI protocol in common with the site's srun.
-func (l *Library) checkPMI(site abi.Site) []abi.Finding {
+func (l *hostMPI) checkPMI(site abi.Site) []abi.Finding {
 	if site.UsesMPILauncher() || len(site.PMI) == 0 || len(l.measured.PMI) == 0 {
 		return nil
 	}
@@ -132,7 +128,7 @@ func (l *Library) checkPMI(site abi.Site) []abi.Finding {
 }
 
 // checkFabric reports a library that shows no support for the site's fabric.
-func (l *Library) checkFabric(site abi.Site) []abi.Finding {
+func (l *hostMPI) checkFabric(site abi.Site) []abi.Finding {
 	if !site.HasFastFabric() || slices.Contains(l.measured.Fabrics, site.Fabric) {
 		return nil
 	}

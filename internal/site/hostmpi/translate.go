@@ -70,7 +70,7 @@ func (h Host) translate(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi
 	replacement.Family = abi.MPIFamily(site.MPI)
 	if h.library != nil {
 		replacement.PMI = h.library.protocols(site)
-		replacement.Launchers = findLaunchers(h.library)
+		replacement.Launchers = h.library.findLaunchers()
 	}
 	return replacement, findings
 }
@@ -256,18 +256,20 @@ func (f hostFile) hasPreloadSeparator() bool {
 }
 
 // findLaunchers returns the paths of the launchers that come with an MPI, by their usual names.
-func findLaunchers(libmpi *Library) map[string]string {
+func (l *hostMPI) findLaunchers() map[string]string {
+	prefix := hostlibs.Prefix(l.libmpi.Real)
+	if prefix == "" {
+		return nil
+	}
+
 	root := rootfs.OnDisk("/")
-	prefix := hostlibs.InstallPrefix(libmpi.libmpi.Real)
+	bin := path.Join(prefix, "bin")
 	launchers := map[string]string{}
-	for _, name := range []string{"mpirun", "mpiexec"} {
-		file := path.Join(prefix, "bin", name)
-		if prefix == "" {
-			// Debian installs every MPI under /usr, with a suffix on its programs.
-			file = "/usr/bin/" + name + "." + libmpi.measured.Name
-		}
-		if root.IsFile(file) {
-			launchers[name] = file
+	for _, name := range []string{abi.Mpirun, abi.Mpiexec} {
+		// Debian installs every MPI under /usr, with a suffix on its programs. The plain name may be another's.
+		candidates := []string{path.Join(bin, name+"."+l.measured.Name), path.Join(bin, name)}
+		if index := slices.IndexFunc(candidates, root.IsFile); index >= 0 {
+			launchers[name] = candidates[index]
 		}
 	}
 	return launchers

@@ -3,6 +3,7 @@ package hostmpi
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,7 +78,8 @@ func (t translation) check() []abi.Finding {
 	if len(unread) > 0 {
 		message := fmt.Sprintf("this machine has no %s, so neither symbols nor the need for glibc were checked, "+
 			"and the launch line may not bring in all that Wi4MPI needs", strings.Join(unread, " and no "))
-		return append(findings, rules.SiteWi4MPI.Finding(abi.Warning, message, "run `stackbuild check` on "+t.site.Name))
+		fix := "run `stackbuild check` on " + t.site.Name + "; if this is it, correct wi4mpi_root or mpi_library"
+		return append(findings, rules.SiteWi4MPI.Finding(abi.Warning, message, fix))
 	}
 	findings = append(findings, t.checkHostSymbols()...)
 	if t.usesInterface() {
@@ -86,11 +88,14 @@ func (t translation) check() []abi.Finding {
 	return slices.Concat(findings, t.checkSymbols(), t.checkFortran())
 }
 
+// openMPISymbol matches the handles and constants of Open MPI, which a translator to it links against.
+var openMPISymbol = regexp.MustCompile(`^(ompi_|OMPI_|mpi_fortran_)`)
+
 // checkHostSymbols reports handles of Open MPI that the translator needs in order to load, and the host's lacks.
 func (t translation) checkHostSymbols() []abi.Finding {
 	translator := t.translator.library.Mapping
 	missing := importsWhere(translator, func(symbol string) bool {
-		return strings.HasPrefix(symbol, "ompi_") && !t.libmpi.library.Provides(symbol)
+		return openMPISymbol.MatchString(symbol) && !t.libmpi.library.Provides(symbol)
 	})
 	if len(missing) == 0 {
 		return nil
