@@ -34,6 +34,7 @@ func defaultEnv(build plan.Build, base *abi.Image) []string {
 	if build.CUDA != nil {
 		env["NVIDIA_VISIBLE_DEVICES"] = "all"
 		env["NVIDIA_DRIVER_CAPABILITIES"] = "compute,utility"
+		env["LD_LIBRARY_PATH"] = withGKEDriver(env["LD_LIBRARY_PATH"])
 	}
 	maps.Copy(env, tritonEnv(build))
 	if enablesUCX(build) {
@@ -42,6 +43,21 @@ func defaultEnv(build plan.Build, base *abi.Image) []string {
 		env["OMPI_MCA_pml"] = "^monitoring"
 	}
 	return setVariables(nil, env)
+}
+
+// gkeDriverDir is where Google Kubernetes Engine mounts the GPU driver. It does not update the linker cache.
+const gkeDriverDir = "/usr/local/nvidia/lib64"
+
+// withGKEDriver puts gkeDriverDir at the end of a library path that lacks it.
+func withGKEDriver(libraryPath string) string {
+	switch {
+	case libraryPath == "":
+		return gkeDriverDir
+	case slices.Contains(strings.Split(libraryPath, ":"), gkeDriverDir):
+		return libraryPath
+	default:
+		return libraryPath + ":" + gkeDriverDir
+	}
 }
 
 // parseEnv turns a list of NAME=VALUE into a map. The last entry for a name wins.
