@@ -93,6 +93,7 @@ func TestEachChangeInBothDirections(t *testing.T) {
 		{"extensions.horovod.version", func(m *m) { m.Extensions[0].Version = "0.27.0" }, bad, ok},
 		{"extensions.horovod.cxx11_abi", func(m *m) { m.Extensions[0].StringABI = abi.NewStringABI }, bad, ok},
 		{"extensions.horovod.features", func(m *m) { m.Extensions[0].Features = []string{"gloo", "mpi"} }, bad, ok},
+		{"cuda.compat", func(m *m) { m.CUDA.Compat = &abi.CompatDriver{Version: "575", Branches: []int{535}} }, ok, bad},
 		{"mpi", func(m *m) { m.MPI = nil }, bad, ok},
 		{"mpi", func(m *m) { m.MPI.Name, m.MPI.Family, m.MPI.Soname = "mpich", "mpich", "libmpi.so.12" }, bad, bad},
 		{"mpi.name", func(m *m) { m.MPI.Name, m.MPI.Version = "hpcx", "2.1" }, ok, ok},

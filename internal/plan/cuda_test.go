@@ -93,3 +93,28 @@ func TestACPUWheelForGPUsGetsAWarningThatNamesACUDAWheel(t *testing.T) {
 		t.Error("an unknown wheel was taken for a CPU build")
 	}
 }
+
+func TestTheFixesForAnOldDriverLeadToABuild(t *testing.T) {
+	const old = ` | driver = "470.82.01"; gpus = [70]`
+	cell := planStack(t, mxnetCU102+`cuda { nvcc = 12.1 }`+old, Known{})
+	expectFinding(t, cell, abi.Error, "site-driver", "=> give a CUDA 10.2 or 11.8 toolkit in cuda.toolkit")
+	for _, release := range []string{"10.2", "11.8"} {
+		cell = planStack(t, mxnetCU102+`cuda { toolkit = "/usr" }`+old, Known{Toolkit: &abi.Image{CUDA: release}})
+		if cell.Build == nil || cell.Build.CUDA.NVCC != release {
+			t.Errorf("with a toolkit of CUDA %s: %+v", release, cell.Findings)
+		}
+	}
+
+	const torch212, dataCentre = `framework = "torch==2.12.0";`, ` | driver = "550.54.15"; gpus = [90]`
+	cell = planStack(t, torch212+dataCentre, Known{})
+	expectFinding(t, cell, abi.Error, "site-driver", "compat = true in its cuda block")
+	cell = planStack(t, torch212+`cuda { compat = true }`+dataCentre, Known{})
+	if cell.Build == nil || !cell.Build.CUDA.Compat.Replaces("550.54.15") {
+		t.Errorf("with cuda.compat: %+v", cell.Findings)
+	}
+}
+
+func TestCompatWithNoPackagedDriverIsAWarning(t *testing.T) {
+	cell := planStack(t, mxnetCU102+`horovod = "none"; cuda { compat = true }`, Known{})
+	expectFinding(t, cell, abi.Warning, "site-compat", "known for CUDA 10.2 => remove cuda.compat")
+}

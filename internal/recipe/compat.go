@@ -2,8 +2,6 @@ package recipe
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/lock"
@@ -52,13 +50,9 @@ func (b *builder) addDriverSelector(root []Name) []Name {
 		return root
 	}
 
-	var branches []string
-	for _, branch := range compat.Branches {
-		branches = append(branches, strconv.Itoa(branch))
-	}
 	b.addToImage(compatLayer)
 	env := append(b.compilerEnv(), "SELECTOR="+abi.CompatSelector, "COMPAT_DIR="+abi.CompatDir,
-		"COMPAT_BRANCHES="+strings.Join(branches, ","), "BASELINE_FLAG="+b.build.Platform.BaselineFlag,
+		"COMPAT_BRANCHES="+compat.JoinBranches(","), "BASELINE_FLAG="+b.build.Platform.BaselineFlag,
 		compilerMemoryVariable(selectorMemoryKB))
 	b.addImageStep(Step{
 		Name:    driverSelectorStep,

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"slices"
+	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/version"
@@ -59,9 +60,14 @@ func ChooseCompat(cuda string, sites []abi.Site) *abi.CompatDriver {
 	return best
 }
 
+// usesCompat reports whether a site's jobs load a forward-compatibility driver. compat may be nil.
+func usesCompat(site abi.Site, compat *abi.CompatDriver) bool {
+	return compat.Replaces(site.Driver) && !abi.DisablesCompat(site.Env)
+}
+
 // withCompat returns a site as the programs of an image with a forward-compatibility driver see it. compat may be nil.
 func withCompat(site abi.Site, compat *abi.CompatDriver) abi.Site {
-	if compat.Replaces(site.Driver) {
+	if usesCompat(site, compat) {
 		site.Name += " (with cuda.compat)"
 		site.Driver = compat.Version
 	}
@@ -87,23 +93,34 @@ func (f *Facts) sitesWithCompat() []abi.Site {
 
 // fixByCompat names cuda.compat if it would give a site the needed driver, and otherwise returns "".
 func (f *Facts) fixByCompat(site abi.Site, needed string) string {
-	if f.Foreign || f.CUDA == nil || f.CUDA.Compat != nil {
+	if f.Foreign || f.CUDA == nil {
 		return ""
+	}
+	suffices := func(compat *abi.CompatDriver) bool {
+		return compat.Replaces(site.Driver) && !before(compat.Version, needed)
 	}
 	sites := f.Sites
 	if len(f.AllSites) > 0 {
 		sites = f.AllSites
 	}
-	compat := ChooseCompat(version.Max(f.CUDA.Runtime, f.CUDA.NVCC), sites)
-	if !compat.Replaces(site.Driver) || before(compat.Version, needed) {
-		return ""
+
+	var steps []string
+	if !suffices(f.CUDA.Compat) {
+		if !suffices(ChooseCompat(version.Max(f.CUDA.Runtime, f.CUDA.NVCC), sites)) {
+			return ""
+		}
+		build := "build the image with compat = true in its cuda block"
+		if f.Advisor != nil || f.CUDA.Compat != nil {
+			// The release of the driver depends on the sites that the stack lists.
+			build += ", and " + site.Name + " among its sites"
+		}
+		steps = append(steps, build)
+	}
+	if abi.DisablesCompat(site.Env) {
+		steps = append(steps, "remove "+abi.CompatSwitch+" from the env of "+site.Name)
 	}
 
-	fix := "build the image with compat = true in its cuda block"
-	if f.Advisor != nil {
-		// The release of the driver depends on the sites that the stack lists.
-		fix += ", and " + site.Name + " among its sites"
-	}
+	fix := strings.Join(steps, ", and ")
 	if !hasDataCentreGPUs(site) {
 		fix += ", if those GPUs are data-centre models"
 	}
@@ -121,8 +138,8 @@ var SiteCompat = &Rule{
 	Title: "The site depends on the forward-compatibility driver",
 	Explanation: "With cuda.compat, the image uses its own driver libraries on a host whose driver is of an older " +
 		"branch that they accept, and the other rules assume so. They work only on data-centre GPUs. This is a " +
-		"warning if the site's compute capabilities are also those of other cards, and otherwise a note. A stack " +
-		"gets a warning if no such driver is packaged for its CUDA.",
+		"warning if the site's own driver would not do, and its compute capabilities are also those of other " +
+		"cards. Otherwise it is a note. A stack gets a warning if no such driver is packaged for its CUDA.",
 	Fix:              "Check with nvidia-smi that the GPUs are not GeForce, TITAN, Quadro or workstation RTX cards.",
 	Source:           "https://docs.nvidia.com/deploy/cuda-compatibility/",
 	Waivable:         true,
@@ -141,8 +158,8 @@ func checkSiteCompat(f *Facts, r *report) {
 	fullDriver := lookUpPTX(PTXVersion(f.newestCUDA())).Driver
 	for _, site := range f.Sites {
 		switch {
-		case !compat.Replaces(site.Driver):
-		case hasDataCentreGPUs(site) || !before(site.Driver, fullDriver):
+		case !usesCompat(site, compat):
+		case hasDataCentreGPUs(site) || f.runsOnOwnDriver(site):
 			r.add(abi.Note, "", message+", on data-centre GPUs", site.Name, site.Driver, compat.Version)
 		default:
 			fix := "if nvidia-smi shows GeForce, TITAN, Quadro or workstation RTX cards, " +
@@ -151,4 +168,17 @@ func checkSiteCompat(f *Facts, r *report) {
 				site.Name, site.Driver, compat.Version)
 		}
 	}
+}
+
+// runsOnOwnDriver reports whether the image would also run at a site without its forward-compatibility driver.
+func (f Facts) runsOnOwnDriver(site abi.Site) bool {
+	cuda := *f.CUDA
+	cuda.Compat = nil
+	f.CUDA = &cuda
+	f.Sites = []abi.Site{site}
+
+	r := report{rule: SiteDriver}
+	checkSiteDriver(&f, &r)
+	checkSitePTX(&f, &r)
+	return len(r.findings) == 0
 }

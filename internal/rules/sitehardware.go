@@ -39,9 +39,9 @@ func checkSiteDriver(f *Facts, r *report) {
 		fix := eitherFix(f.fixForOlderDriver(site), f.fixByCompat(site, needed), upgradeDriver(site, needed))
 		finding := r.add(abi.Error, fix, "%s has driver %s, and CUDA %s needs %s or later",
 			site.Name, site.Driver, f.newestCUDA(), needed)
-		if compat := f.compat(); compat != nil {
-			finding.Message += fmt.Sprintf("; the forward-compatibility driver %s works only with the branches %v",
-				compat.Version, compat.Branches)
+		if compat := f.compat(); compat != nil && !compat.Replaces(site.Driver) {
+			finding.Message += fmt.Sprintf("; the forward-compatibility driver %s works only with the branches %s",
+				compat.Version, compat.JoinBranches(", "))
 		}
 	}
 }
@@ -80,7 +80,12 @@ func (f *Facts) fixForOlderDriver(site abi.Site) string {
 
 	var steps []string
 	if isTooNew(f.CUDA.NVCC) {
-		steps = append(steps, f.chooseFix(f.toolkitNeed().Fix(),
+		giveToolkit := f.toolkitNeed().Fix()
+		if f.Advisor != nil {
+			// Otherwise the site's GPUs might be left with PTX that its driver cannot compile.
+			giveToolkit += ", and with " + site.Name + " among the stack's sites"
+		}
+		steps = append(steps, f.chooseFix(giveToolkit,
 			"compile the extensions of "+f.framework()+" with nvcc "+f.CUDA.Runtime))
 	}
 	if f.NCCL != nil && isTooNew(f.NCCL.CUDA) {

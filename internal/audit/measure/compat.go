@@ -12,7 +12,7 @@ import (
 // findCompat returns the image's forward-compatibility driver, or nil if it has none or nothing would select it.
 func findCompat(m *imports.Model) *abi.CompatDriver {
 	isSelector := func(library *loader.Mapping) bool { return library.Path == abi.CompatSelector }
-	if !slices.ContainsFunc(m.Startup.Process.Mappings, isSelector) {
+	if abi.DisablesCompat(m.Variables) || !slices.ContainsFunc(m.Startup.Process.Mappings, isSelector) {
 		return nil
 	}
 	for _, release := range rules.CompatReleases {

@@ -81,9 +81,9 @@ static bool is_accepted(long branch) {
   return false;
 }
 
-/* The line is such as "Model: NVIDIA A100-SXM4-40GB". Only the other product lines have a word in common. */
+/* The line is such as "Model: NVIDIA A100-SXM4-40GB". Data-centre models have no word in common, unlike the others. */
 static bool is_data_centre_model(const char *line) {
-  static const char *const other_lines[] = {"GeForce", "TITAN", "Quadro", "NVS", "RTX"};
+  static const char *const other_lines[] = {"GeForce", "TITAN", "Quadro", "NVS", "RTX", "T400", "T600", "T1000"};
   for (size_t i = 0; i < sizeof other_lines / sizeof *other_lines; i++) {
     if (strstr(line, other_lines[i]) != NULL) {
       return strstr(line, "Server") != NULL;

@@ -50,7 +50,8 @@ func Manifest(m abi.Manifest) string {
 		row("cuda", "%s libraries, nvcc %s, driver %s or later",
 			cuda.Runtime, orUnknown(cuda.NVCC), orUnknown(cuda.MinDriver))
 		if compat := cuda.Compat; compat != nil {
-			row("compat", "driver %s, for data-centre GPUs on the branches %v", compat.Version, compat.Branches)
+			row("compat", "driver %s, for data-centre GPUs on the branches %s",
+				compat.Version, compat.JoinBranches(", "))
 		}
 		row("gpus", "kernels for %s; PTX: %s", gpuList(cuda.Architectures), gpuList(cuda.PTX))
 	}
