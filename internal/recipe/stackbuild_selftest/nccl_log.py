@@ -24,6 +24,8 @@ PROVIDER = re.compile(r"NET/OFI Selected [Pp]rovider is (\w+)")
 VERBS_DEVICES = re.compile(r"NET/IB : Using(.*)")
 LINK_LAYER = re.compile(r"/(IB|RoCE)\b")
 MULTI_NODE_NVLINK = "via P2P/MNNVL"
+# Up to NCCL 2.30, all of those lines belong to INIT. Later releases have begun to take lines out of it.
+SUBSYSTEMS = "INIT,NET,P2P"
 # The warnings that a failure prints, counted from the end.
 MAX_WARNINGS = 10
 
@@ -75,12 +77,12 @@ class NCCLLog:
         os.close(descriptor)
         self.path = Path(name)
 
-        # Every line that parse() reads belongs to INIT. A leading ^ lists the subsystems to leave out.
-        subsystems = os.environ.get("NCCL_DEBUG_SUBSYS") or "ENV"
+        # A leading ^ lists the subsystems to leave out.
+        subsystems = os.environ.get("NCCL_DEBUG_SUBSYS") or "BOOTSTRAP,ENV"
         os.environ.update(
             NCCL_DEBUG="TRACE" if self.users_level == "TRACE" else "INFO",
             NCCL_DEBUG_FILE=name.replace("%", "%%"),
-            NCCL_DEBUG_SUBSYS="ALL" if subsystems.startswith("^") else f"INIT,{subsystems}",
+            NCCL_DEBUG_SUBSYS="ALL" if subsystems.startswith("^") else f"{SUBSYSTEMS},{subsystems}",
         )
 
     def read(self) -> str:
