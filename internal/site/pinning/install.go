@@ -14,7 +14,6 @@ import (
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/packages/store"
-	"stackbuild/internal/site/hostmpi"
 	"stackbuild/internal/site/launch"
 	"stackbuild/internal/site/modulefiles"
 	"stackbuild/internal/site/pins"
@@ -111,16 +110,26 @@ func (in *installer) installPin(ctx context.Context, file *pins.File, name strin
 		return nil, nil, err
 	}
 
+	keptModules := []string{"the modules of " + name + " are as they were; all else was done"}
 	line := newLine(file, name, pin.Current, Installed)
 	line.applyFindings(in.request.checkRecordedManifest(pin.Current, sites), in.request.Strict)
 	if line.Status == Refused {
-		return &line, []string{"the modules of " + name + " are as they were; all else was done"}, nil
+		return &line, keptModules, nil
 	}
 
 	if err := in.addImages(ctx, file, pin.Current, sites); err != nil {
 		return nil, nil, err
 	}
-	jobs, definitions, err := in.addModule(ctx, name, pin.Current, sites)
+	jobs, hostFindings, err := in.jobsFor(ctx, pin.Current, sites)
+	if err != nil {
+		return nil, nil, err
+	}
+	line.applyFindings(withoutRepeats(line.Findings, hostFindings), in.request.Strict)
+	if line.Status == Refused {
+		return &line, keptModules, nil
+	}
+
+	definitions, err := in.addModule(ctx, name, pin.Current, jobs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -148,7 +157,11 @@ func (in *installer) syncEarlierModules(ctx context.Context, name string, pin *p
 		if !in.hasImages(entry, sites) {
 			continue
 		}
-		if _, _, err := in.addModule(ctx, name, entry, sites); err != nil {
+		jobs, _, err := in.jobsFor(ctx, entry, sites)
+		if err != nil {
+			return err
+		}
+		if _, err := in.addModule(ctx, name, entry, jobs); err != nil {
 			return err
 		}
 	}
@@ -223,30 +236,25 @@ func (in *installer) addImage(ctx context.Context, file *pins.File, entry pins.E
 	return in.dir.AddImage(ctx, packer, opened, form)
 }
 
-// addModule writes the module of an entry whose image is installed, and returns the jobs that its commands run.
-// It also returns the paths of the definition files that it wrote for the runtime.
+// addModule writes the module of an entry whose image is installed, with commands that run the jobs.
+// It returns the paths of the definition files that it wrote for the runtime.
 func (in *installer) addModule(
-	ctx context.Context, name string, entry pins.Entry, sites []abi.Site,
-) (jobs []launch.Job, definitions []string, err error) {
-	jobs, err = in.jobsFor(ctx, entry, sites)
+	ctx context.Context, name string, entry pins.Entry, jobs []launch.Job,
+) ([]string, error) {
+	variables, err := in.imageVariables(ctx, entry, jobs)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	variables, err := in.imageVariables(ctx, entry, sites)
-	if err != nil {
-		return nil, nil, err
-	}
-	definitions, err = in.dir.AddModule(name, modulefiles.Version{Entry: entry, Jobs: jobs, ImageVariables: variables})
-	return jobs, definitions, err
+	return in.dir.AddModule(name, modulefiles.Version{Entry: entry, Jobs: jobs, ImageVariables: variables})
 }
 
-// imageVariables reads the variables of an installed image, if the definition file of a site's runtime needs them.
-func (in *installer) imageVariables(ctx context.Context, entry pins.Entry, sites []abi.Site) ([]string, error) {
-	index := slices.IndexFunc(sites, func(site abi.Site) bool { return runtimes.Of(site).ModuleDefinition != nil })
+// imageVariables reads the variables of an installed image, if the definition file of a job's runtime needs them.
+func (in *installer) imageVariables(ctx context.Context, entry pins.Entry, jobs []launch.Job) ([]string, error) {
+	index := slices.IndexFunc(jobs, func(job launch.Job) bool { return runtimes.Of(job.Site).ModuleDefinition != nil })
 	if index < 0 {
 		return nil, nil
 	}
-	installed := in.dir.Image(entry.Digest, runtimes.Of(sites[index]).InstallForm)
+	installed := in.dir.Image(entry.Digest, runtimes.Of(jobs[index].Site).InstallForm)
 	opened, err := in.request.Access.Open(ctx, installed, in.request.Scratch)
 	if err != nil {
 		return nil, err
@@ -271,40 +279,6 @@ func runtimeNotes(name string, jobs []launch.Job, definitions []string) []string
 			name, runtimes.DefinitionVariable, definitions[0], strings.Join(definitions[1:], ", ")))
 	}
 	return notes
-}
-
-// jobsFor returns how to start an installed image on each site.
-func (in *installer) jobsFor(ctx context.Context, entry pins.Entry, sites []abi.Site) ([]launch.Job, error) {
-	var jobs []launch.Job
-	var hostMPI map[string]*hostmpi.Replacement
-	for _, site := range sites {
-		form, err := installForm(site)
-		if err != nil {
-			return nil, err
-		}
-		installed := in.dir.Image(entry.Digest, form)
-
-		// The image is read only if the host's MPI must be fitted into it. One audit covers all the sites.
-		bindsHostMPI := site.RunsOwnMPI() && entry.Manifest.MPI != nil
-		if bindsHostMPI && hostMPI == nil {
-			audited, err := in.request.audit(ctx, installed, sites, nil)
-			if err != nil {
-				return nil, err
-			}
-			hostMPI = audited.HostMPI
-		}
-		if replacement := hostMPI[site.Name]; replacement != nil && replacement.Err != nil {
-			return nil, replacement.Err
-		}
-
-		jobs = append(jobs, launch.Job{
-			Site:     site,
-			Image:    installed.Location,
-			Manifest: entry.Manifest,
-			HostMPI:  hostMPI[site.Name],
-		})
-	}
-	return jobs, nil
 }
 
 // notesOnPrivatePaths points out the paths that are closed to other users, which may be an accident of the umask.

@@ -19,8 +19,6 @@ import (
 // A Result is an audit whose findings include those about each site.
 type Result struct {
 	targets.Result
-	// HostMPI says, by site name, how the host's MPI replaces the image's.
-	HostMPI map[string]*hostmpi.Replacement
 
 	sites map[string]siteResult
 }
@@ -44,7 +42,7 @@ func Audit(ctx context.Context, name string, sites []abi.Site, options targets.O
 		return Result{}, err
 	}
 
-	result := Result{Result: audited, HostMPI: map[string]*hostmpi.Replacement{}, sites: map[string]siteResult{}}
+	result := Result{Result: audited, sites: map[string]siteResult{}}
 	if len(sites) == 0 {
 		return result, nil
 	}
@@ -57,9 +55,6 @@ func Audit(ctx context.Context, name string, sites []abi.Site, options targets.O
 			return Result{}, err
 		}
 		result.sites[site.Name] = checked
-		if checked.job.HostMPI != nil {
-			result.HostMPI[site.Name] = checked.job.HostMPI
-		}
 
 		for _, finding := range checked.targetFindings {
 			if !slices.Contains(result.Findings, finding) {
@@ -82,6 +77,7 @@ func checkSite(
 		return siteResult{}, err
 	}
 	onSite.Facts.AllSites = all
+	onSite.Facts.HasSiteSettings = true
 	unknown := onSite.Facts.UnknownAbout(site, all)
 	if onSite.Facts.OnHost {
 		site = withoutContainer(site, onSite)

@@ -77,7 +77,7 @@ func auditWithHostMPI(t *testing.T, library elftest.Library) ([]abi.Finding, []r
 	findings := slices.DeleteFunc(result.sites["s"].siteFindings, func(finding abi.Finding) bool {
 		return finding.Severity == abi.Note
 	})
-	replacement := result.HostMPI["s"]
+	replacement := result.Job(site).HostMPI
 	if replacement == nil {
 		return findings, nil
 	}

@@ -2,102 +2,34 @@ package sitecheck
 
 import (
 	"fmt"
-	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/audit/elffile/elftest"
 	"stackbuild/internal/audit/targets"
 	"stackbuild/internal/rules"
+	"stackbuild/internal/site/hostplugin/plugintest"
 	"stackbuild/internal/site/launch"
 	"stackbuild/test/check"
 )
 
-const (
-	torchSite = "opt/env/lib/python3.11/site-packages/"
-	imageLibs = "usr/lib64"
+const imageLibs = plugintest.LibraryDir
+
+type fileSet = plugintest.Files
+
+var (
+	ncclAccepting = plugintest.NCCLAccepting
+	torchPackage  = plugintest.TorchPackage
+	ofiPlugin     = plugintest.OFIPlugin
+	libfabricIn   = plugintest.LibfabricIn
 )
 
-type fileSet = map[string][]byte
-
-// ncclAccepting returns a library that holds an NCCL, which looks up a range of plugin interfaces.
-func ncclAccepting(release string, oldest, newest int) elftest.Library {
-	text := "NCCL version " + release + "+cuda12.2\x00"
-	for number := oldest; number <= newest; number++ {
-		text += fmt.Sprintf("ncclNetPlugin_v%d\x00", number)
-	}
-	return elftest.Library{
-		Soname:   "libnccl.so.2",
-		Needed:   []string{"libc.so.6"},
-		Imports:  []string{"dlsym"},
-		Sections: map[string]string{".rodata": text, ".nv_fatbin": elftest.Kernels(80)},
-	}
-}
-
-// torchPackage returns the files of a PyTorch with no Horovod. NCCL is linked in if it has no soname.
-func torchPackage(nccl elftest.Library, alsoNeeded ...string) fileSet {
-	libtorch := elftest.Library{
-		Needed:   append([]string{"libnccl.so.2"}, alsoNeeded...),
-		RunPath:  "$ORIGIN",
-		Sections: map[string]string{".nv_fatbin": elftest.Kernels(80)},
-	}
-	files := fileSet{"torch/version.py": []byte("cuda = '12.6'\n")}
-	if nccl.Soname == "" {
-		libtorch = nccl
-	} else {
-		files["torch/lib/libnccl.so.2"] = nccl.Bytes()
-	}
-	libtorch.Soname = "libtorch.so"
-	files["torch/lib/libtorch.so"] = libtorch.Bytes()
-	files["torch/_C.cpython-311-x86_64-linux-gnu.so"] = elftest.Library{
-		Needed: []string{"libtorch.so"}, RunPath: "$ORIGIN/lib", Exports: []string{"PyInit__C"},
-	}.Bytes()
-
-	installed := fileSet{torchSite + "torch-2.7.1.dist-info/METADATA": []byte("Name: torch\nVersion: 2.7.1\n")}
-	var record []byte
-	for name, content := range files {
-		installed[torchSite+name] = content
-		record = append(record, name+",,\n"...)
-	}
-	installed[torchSite+"torch-2.7.1.dist-info/RECORD"] = record
-	installed["opt/env/lib/python3.11/os.py"] = nil
-	installed["opt/env/bin/python3.11"] = elftest.Library{
-		Interpreter: platform.Default.Loader, Needed: []string{"libc.so.6"},
-	}.Bytes()
-	return installed
-}
-
-// writeTorchImage writes the root of an image with glibc 2.28, PyTorch with NCCL 2.26.2, and then some more files.
 func writeTorchImage(t *testing.T, more ...fileSet) string {
 	t.Helper()
-	files := torchPackage(ncclAccepting("2.26.2", 6, 10))
-	files["etc/passwd"] = nil
-	files[platform.Default.Loader] = elftest.Library{Soname: filepath.Base(platform.Default.Loader)}.Bytes()
-	files[imageLibs+"/libc.so.6"] = elftest.Library{
-		Soname: "libc.so.6", Exports: []string{"dlsym@@GLIBC_2.28", "dlopen@@GLIBC_2.28"},
-	}.Bytes()
-	for _, added := range more {
-		maps.Copy(files, added)
-	}
-	return writeTree(t, files)
-}
-
-// ofiPlugin returns a plugin that needs FABRIC_1.7, and provides a range of interfaces.
-func ofiPlugin(oldest, newest int) elftest.Library {
-	plugin := elftest.Library{
-		Needed:   []string{abi.Libfabric, "libc.so.6"},
-		Imports:  []string{"fi_getinfo@FABRIC_1.7@" + abi.Libfabric},
-		Sections: map[string]string{".rodata": abi.OFINetwork + "\x00"},
-	}
-	for number := oldest; number <= newest; number++ {
-		plugin.Exports = append(plugin.Exports, fmt.Sprintf("ncclNetPlugin_v%d", number))
-	}
-	return plugin
+	return writeTree(t, plugintest.TorchImage(more...))
 }
 
 func pluginOpeningCUDART() elftest.Library {
@@ -109,16 +41,6 @@ func pluginOpeningCUDART() elftest.Library {
 
 func libraryAt(name string, library elftest.Library) fileSet {
 	return fileSet{name: library.Bytes()}
-}
-
-// libfabricIn returns a libfabric with one symbol version, and the library of its one provider.
-func libfabricIn(dir, symbolVersion, provider string) fileSet {
-	return fileSet{
-		dir + "/" + provider: elftest.Library{Soname: provider}.Bytes(),
-		dir + "/" + abi.Libfabric: elftest.Library{
-			Soname: abi.Libfabric, Needed: []string{provider}, Exports: []string{"fi_getinfo@@" + symbolVersion},
-		}.Bytes(),
-	}
 }
 
 // writeHostPlugin installs a plugin and a libfabric for Slingshot under one prefix, and returns that.
@@ -163,6 +85,8 @@ func TestAnImagesOwnPluginIsChecked(t *testing.T) {
 	cxi := libfabricIn(imageLibs, "FABRIC_1.7", "libcxi.so.1")
 	staticNCCL := ncclAccepting("2.10.3", 4, 4)
 	staticNCCL.Soname = ""
+	unnamed := ofiPlugin(6, 12)
+	unnamed.Sections = nil
 
 	for name, test := range map[string]struct {
 		files []fileSet
@@ -181,7 +105,17 @@ func TestAnImagesOwnPluginIsChecked(t *testing.T) {
 		},
 		"too new for a static NCCL": {
 			files: []fileSet{torchPackage(staticNCCL), cxi, libraryAt(byDefaultName, ofiPlugin(6, 12))},
-			want:  []string{"error site-nccl-plugin", "NCCL 2.10.3 inside torch", "accepts v4 of"},
+			want: []string{
+				"error site-nccl-plugin", "NCCL 2.10.3 inside torch", "accepts v4 of", "aws-ofi-nccl 1.5.0 to 1.18.0",
+			},
+		},
+		"NCCL ignores NCCL_NET": {
+			files: []fileSet{torchPackage(ncclAccepting("2.8.4", 4, 4)), cxi, libraryAt(byDefaultName, ofiPlugin(2, 6))},
+			want:  []string{"note", "reads NCCL_NET only from release 2.10", "uses TCP with no error"},
+		},
+		"the network has another name": {
+			files: []fileSet{cxi, libraryAt(byDefaultName, unnamed)},
+			want:  []string{"note", "the name of the network of /usr/lib64/libnccl-net.so is not known"},
 		},
 		"NCCL is newer than the tables": {
 			files: []fileSet{torchPackage(ncclAccepting("2.99.1", 12, 20)), cxi, libraryAt(byDefaultName, ofiPlugin(20, 20))},
