@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/version"
@@ -70,7 +71,8 @@ func mayAddPlugin(settings *stack.Settings) bool {
 
 // ownNCCL describes the NCCL that a framework's wheel has whatever the stack says, or returns nil.
 func ownNCCL(wheel abi.Wheel) *abi.NCCLNetwork {
-	if wheel.CUDA == "" || wheel.NCCL.Pin == "" && wheel.NCCL.Inside == "" {
+	hasNCCL := wheel.NCCL.Pin != "" || wheel.NCCL.Inside != "" || slices.Contains(wheel.Needed, "libnccl.so.2")
+	if wheel.CUDA == "" || !hasNCCL {
 		return nil
 	}
 	library := abi.NCCLLibrary{Version: cmp.Or(wheel.NCCL.Inside, wheel.NCCL.Requirement().Range.Exact())}

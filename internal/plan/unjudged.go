@@ -37,13 +37,13 @@ func unjudgedSites(declared stack.Cell, manifest abi.Manifest) []abi.Finding {
 // uncheckedPluginFiles returns a note if NCCL's plugin on a site depends on files that a plan cannot read.
 func uncheckedPluginFiles(declared stack.Cell, manifest abi.Manifest, site abi.Site) []abi.Finding {
 	route := rules.PluginRouteOn(site, manifest)
-	if route.UsesHostFiles(site) {
+	needsPlugin := site.NeedsNCCLPlugin() && !site.NoGPUs && len(manifest.NCCLLibraries()) > 0
+	if route.UsesHostFiles(site) || route == rules.NoPlugin && needsPlugin && rules.MayBindPlugin(site) {
 		message := site.Name + " binds its own libraries for NCCL, which cannot be checked before there is an image"
 		fix := "run `stackbuild check` with the image on " + site.Name
 		return []abi.Finding{rules.NotChecked(abi.Note, message, fix)}
 	}
 
-	needsPlugin := site.NeedsNCCLPlugin() && !site.NoGPUs && len(manifest.NCCLLibraries()) > 0
 	isPinned := declared.From.Text != ""
 	if route == rules.NoPlugin && needsPlugin && !isPinned && mayAddPlugin(declared.Settings) {
 		message := fmt.Sprintf("%s has %s, and whether the image has a plugin for NCCL is not known until it is built",

@@ -30,6 +30,8 @@ type Facts struct {
 	// SitePlugin is the network plugin that NCCL opens on the one site in Sites, if `check` has measured that
 	// with the host's files.
 	SitePlugin *abi.NCCLPlugin
+	// HasSiteSettings is set if the target was audited with that site's env and binds.
+	HasSiteSettings bool
 	// MayAddPlugin is set if a planned image has content that may turn out to hold such a plugin.
 	MayAddPlugin bool
 	// Versions maps each Python package that an audit found to its version.

@@ -108,6 +108,10 @@ const (
 	ncclWithPluginList = "2.27"
 )
 
+// ncclWithNetworkChoice is the first release of NCCL that reads NCCL_NET.
+// See initNet in https://github.com/NVIDIA/nccl/blob/v2.10.3-1/src/init.cc.
+const ncclWithNetworkChoice = "2.10"
+
 const pluginPrefix = "libnccl-net-"
 
 func anyBefore(libraries []abi.NCCLLibrary, release string) bool {

@@ -52,6 +52,11 @@ func (r PluginRoute) UsesHostFiles(site abi.Site) bool {
 	return r == HostPlugin || r == OwnPlugin && site.LibfabricLibrary != ""
 }
 
+// MayBindPlugin reports whether a site's own binds and env could lead NCCL to a plugin.
+func MayBindPlugin(site abi.Site) bool {
+	return len(site.Binds) > 0 && (site.Env["LD_LIBRARY_PATH"] != "" || site.Env[abi.NCCLPluginVariable] != "")
+}
+
 // pluginOn returns a site's route, and what is known of the plugin that its jobs open, which may be nil.
 func (f *Facts) pluginOn(site abi.Site) (PluginRoute, *abi.NCCLPlugin) {
 	route := PluginRouteOn(site, f.Manifest)

@@ -99,7 +99,7 @@ func (s *Setup) useHostFiles(plan *hostlibs.Plan) {
 			"and the launch line may not bring in all that it needs", absent)
 		s.Findings = append(s.Findings,
 			rules.SiteNCCLPlugin.Finding(abi.Warning, message, "run `stackbuild check` on "+s.site.Name))
-		s.assume(files)
+		s.assume(files, plan)
 		return
 	}
 

@@ -100,33 +100,25 @@ func (l hostLibraries) searchDirs() []string {
 }
 
 // assume brings in files that cannot be read here, going by their paths alone.
-func (s *Setup) assume(files hostFiles) {
+func (s *Setup) assume(files hostFiles, plan *hostlibs.Plan) {
 	s.putOnLibraryPath(files, nil)
 	if s.target.Facts.OnHost {
 		return
 	}
 
-	bind := func(source, target string) {
-		s.Launch.Binds = runtimes.AddBind(s.Launch.Binds, runtimes.Bind{Source: source, Target: target, ReadOnly: true})
-	}
 	if files.libfabric != "" {
-		bind(files.libfabric, hostlibs.PathOf(abi.Libfabric))
-		if own := s.target.Linkage.Process.Locate(abi.Libfabric); own != "" {
-			bind(files.libfabric, s.target.Linkage.Root.Real(own))
-		}
+		plan.AddUnread(files.libfabric, abi.Libfabric)
 	}
 	if files.namesPluginFile() {
 		for _, name := range s.namesInContainer(files.plugin) {
-			bind(files.plugin, hostlibs.PathOf(name))
+			plan.AddUnread(files.plugin, name)
 		}
 		s.Launch.Selector = boundSelector
-	} else if slices.Contains(s.Launch.LibraryDirs, files.plugin) {
-		bind(files.plugin, files.plugin)
 	}
-	for _, file := range []string{files.plugin, files.libfabric} {
-		if prefix := hostlibs.InstallPrefix(file); prefix != "" {
-			bind(prefix, prefix)
-		}
+	s.Launch.Binds = plan.Binds()
+	if !files.namesPluginFile() && slices.Contains(s.Launch.LibraryDirs, files.plugin) {
+		dir := runtimes.Bind{Source: files.plugin, Target: files.plugin, ReadOnly: true}
+		s.Launch.Binds = runtimes.AddBind(s.Launch.Binds, dir)
 	}
 	s.Launch.LibraryDirs = slices.Insert(s.Launch.LibraryDirs, 0, hostlibs.Dir)
 }
