@@ -145,3 +145,16 @@ func TestTheHostsOwnLauncherIsNamedByItsPath(t *testing.T) {
 		}
 	}
 }
+
+func TestAnMPIUnderPALSCanReachIt(t *testing.T) {
+	job := torchOn(abi.Site{Launcher: abi.Mpiexec, MPI: abi.CrayMPICH})
+	line := Line(job.LaunchCommand(2, nil))
+	if !strings.Contains(line, "/var/run/palsd") || strings.Contains(line, "pmix") {
+		t.Errorf("got %s", line)
+	}
+	job.Manifest.MPI = &abi.MPI{Family: abi.OpenMPI}
+	line = Line(job.LaunchCommand(2, nil))
+	if !strings.Contains(line, "--pmi=pmix") || !strings.Contains(line, "PMIX_MCA_gds=hash") {
+		t.Errorf("got %s", line)
+	}
+}
