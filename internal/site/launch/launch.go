@@ -92,7 +92,7 @@ func (j Job) LaunchAdvice(ranks int, command []string) []string {
 		advice = append(advice, fmt.Sprintf(
 			"the line starts %d of the %d ranks, one for each GPU of a node, because %s",
 			started, ranks, step.rendezvous.limit()))
-	case ranks > 1 && !step.rendezvous.spansNodes():
+	case ranks > 1 && !step.spansNodes():
 		advice = append(advice, "all the ranks run on one node, because "+step.rendezvous.limit())
 	case ranks > 1 && j.UsesGPUs() && j.gpuRanksPerNode() == 0 && j.scheduler().placesRanks(step):
 		advice = append(advice, "the line takes a node for each rank; to use more GPUs of each, "+
@@ -106,7 +106,7 @@ func (j Job) ranksThatStart(ranks int, step step) int {
 	if step.rendezvous == alone {
 		return 1
 	}
-	if gpus := j.gpuRanksPerNode(); gpus > 0 && !step.rendezvous.spansNodes() {
+	if gpus := j.gpuRanksPerNode(); gpus > 0 && !step.spansNodes() {
 		return min(ranks, gpus)
 	}
 	return ranks
@@ -123,7 +123,7 @@ func (j Job) gpuRanksPerNode() int {
 
 // spread returns the number of nodes for some ranks that each need a GPU, and the most ranks on any of them.
 func (j Job) spread(ranks int, step step) layout {
-	if !step.rendezvous.spansNodes() {
+	if !step.spansNodes() {
 		return layout{nodes: 1, perNode: ranks}
 	}
 	nodes := divideUp(ranks, max(j.gpuRanksPerNode(), 1))
@@ -138,7 +138,7 @@ func divideUp(dividend, divisor int) int {
 // N stands for the number of ranks, and PER_NODE for the number on each node.
 func (j Job) ModuleLine() string {
 	step := j.stepFor([]string{"python"})
-	if !step.rendezvous.spansNodes() {
+	if !step.spansNodes() {
 		line := Line(step.inContainer("N", nil))
 		if option := j.moduleSrunOption(); option != "" {
 			return "srun --ntasks=1 " + option + " " + line

@@ -79,7 +79,7 @@ func (p pbs) placesRanks(step) bool {
 // start returns the command that starts a step in a job. The numbers of ranks are shell text.
 func (p pbs) start(ranks, perNode string, step step) invocation {
 	args := slices.Concat(p.job.ContainerCommand(), step.inContainer(ranks, p.rankCommand(step)))
-	if !step.rendezvous.spansNodes() {
+	if !step.spansNodes() {
 		return invocation{args: args}
 	}
 	return invocation{prefix: p.launcher(ranks, perNode, step), args: args}
@@ -144,7 +144,7 @@ func (p pbs) setup() []string {
 
 func (p pbs) run(size layout, step step) invocation {
 	perNode := strconv.Itoa(size.perNode)
-	if !step.rendezvous.spansNodes() {
+	if !step.spansNodes() {
 		return p.start(perNode, perNode, step)
 	}
 	return p.start(fmt.Sprintf(`"$((nodes * %d))"`, size.perNode), perNode, step)

@@ -23,10 +23,6 @@ const (
 	alone
 )
 
-func (r rendezvous) spansNodes() bool {
-	return r == overMPI || r == atMasterAddress
-}
-
 // limit says why a rendezvous does not span nodes.
 func (r rendezvous) limit() string {
 	switch r {
@@ -47,6 +43,10 @@ type step struct {
 	command           []string
 	// needsTorchrunID is for the self-test of release 0.1.0, which joins ranks only if it sees torchrun's variable.
 	needsTorchrunID bool
+}
+
+func (s step) spansNodes() bool {
+	return s.rendezvous == overMPI || s.rendezvous == atMasterAddress
 }
 
 // stepFor returns the step of a launch line that runs a command, or the image's test if that is nil.

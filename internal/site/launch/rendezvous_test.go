@@ -140,6 +140,7 @@ func TestAdviceSaysWhereRanksCannotSpanNodes(t *testing.T) {
 	withoutScheduler := plainTorchOn(abi.Site{Launcher: abi.Mpirun})
 	fixedSize := plainTorchOn(abi.Site{Qsub: []string{"-l ncpus=96"}})
 	unknownGPUs := plainTorchOn(abi.Site{GPUs: []int{80}})
+	oneRank := Job{Manifest: abi.Manifest{Tests: oldImage.Manifest.Tests}}
 	command := []string{"train"}
 
 	for want, advice := range map[string][]string{
@@ -150,7 +151,8 @@ func TestAdviceSaysWhereRanksCannotSpanNodes(t *testing.T) {
 		`add scheduler = "slurm"`:                        withoutScheduler.LaunchAdvice(2, nil),
 		"--nodes has no effect":                          fixedSize.ScriptAdvice(2, nil),
 		"add gpus_per_node":                              unknownGPUs.LaunchAdvice(2, nil),
-		"tests one rank":                                 oldImage.ScriptAdvice(1, nil),
+		"build the image with an MPI":                    oneRank.ScriptAdvice(2, nil),
+		"give --nodes 2":                                 oldImage.ScriptAdvice(1, nil),
 		"cannot test torch.distributed over NCCL":        oldImage.ScriptAdvice(2, nil),
 		"`qsub -I -l select=2:ncpus=4:mpiprocs=4:ngpus=4 -l place=scatter -A ml`": plainTorchOn(
 			abi.Site{GPUsPerNode: 4, Qsub: []string{"-A ml", "-o log"}}).LaunchAdvice(8, command),

@@ -30,7 +30,7 @@ func (j Job) Script(nodes int, command []string) string {
 	for _, step := range steps {
 		lines = append(lines, "")
 		stepSize := size
-		if !step.rendezvous.spansNodes() {
+		if !step.spansNodes() {
 			lines = append(lines, "# This runs on one node, because "+step.rendezvous.limit()+".")
 			stepSize = layout{nodes: 1, perNode: j.ranksThatStart(size.perNode, step)}
 		}
@@ -54,9 +54,12 @@ func (j Job) ScriptAdvice(nodes int, command []string) []string {
 		return advice
 	}
 
-	if size.nodes*size.perNode == 1 && steps[0].rendezvous.spansNodes() {
-		advice = append(advice, "a node has one GPU, so the script tests one rank; for a result that pin accepts, "+
-			"give --nodes 2")
+	if size.nodes*size.perNode == 1 {
+		fix := "give --nodes 2"
+		if !slices.ContainsFunc(steps, step.spansNodes) {
+			fix = "build the image with an MPI"
+		}
+		advice = append(advice, "the script tests one rank; for a result that pin accepts, "+fix)
 	}
 	if j.hasPyTorch() && j.UsesGPUs() && !j.Manifest.CanTestTorchDistributed() {
 		advice = append(advice, "this image's self-test cannot test torch.distributed over NCCL; "+
@@ -72,8 +75,7 @@ func (j Job) planScript(nodes int, command []string) (layout, []step) {
 		steps = j.testSteps(nodes)
 	}
 
-	spans := func(step step) bool { return step.rendezvous.spansNodes() }
-	if !slices.ContainsFunc(steps, spans) {
+	if !slices.ContainsFunc(steps, step.spansNodes) {
 		nodes = 1
 	}
 
@@ -83,7 +85,7 @@ func (j Job) planScript(nodes int, command []string) (layout, []step) {
 	case steps[0].rendezvous == alone:
 		size.perNode = 1
 	case size.perNode > 0:
-	case nodes == 1 || !spans(steps[0]):
+	case nodes == 1 || !steps[0].spansNodes():
 		size.perNode = 2
 	default:
 		size.perNode = 1

@@ -133,7 +133,7 @@ const firstHostOfMpirun = `$(if [ -n "${SLURM_JOB_NODELIST-}" ]; then scontrol s
 
 // sizeOptions returns the options that give a launch line its tasks.
 func (s slurm) sizeOptions(ranks int, step step) []string {
-	if !step.rendezvous.spansNodes() {
+	if !step.spansNodes() {
 		return s.oneTask(ranks)
 	}
 
@@ -218,7 +218,7 @@ func (s slurm) run(size layout, step step) invocation {
 	}
 
 	srun := s.srun(step)
-	if !step.rendezvous.spansNodes() {
+	if !step.spansNodes() {
 		srun = append(srun, s.oneTask(size.perNode)...)
 	}
 	if hasOption(s.siteOptions(), "--export") {

@@ -109,7 +109,7 @@ func (s slurm) withGPURequest(ranksPerNode int, steps ...step) []option {
 	// With a request for each task, a rank sees only its own GPU, so LOCAL_RANK is no index of one.
 	// And where one task holds all the ranks, it gets too few.
 	needsNodesGPUs := slices.ContainsFunc(steps, func(step step) bool {
-		return step.setsRankVariables || !step.rendezvous.spansNodes()
+		return step.setsRankVariables || !step.spansNodes()
 	})
 	count := ranksPerNode
 	switch {
