@@ -126,6 +126,9 @@ class DistributedBackend(plain.PlainBackend):
         if isinstance(world, plain.MPIBackend):
             # Programs in such an image use MPI as well.
             check_collectives(world)
+        if self.gpu >= 0:
+            # PyTorch 2.16 binds the group to this GPU. Without the variable it guesses one from the rank.
+            os.environ["LOCAL_RANK"] = str(self.gpu)
 
         self.store = open_store(world)
         backend = self.collectives.lower()
