@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, heavy]
+  build-tags: [e2e, gpu, heavy]
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, unconvert, unparam, usestdlibvars]
