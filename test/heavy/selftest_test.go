@@ -9,11 +9,41 @@ import (
 	"testing"
 	"time"
 
+	"stackbuild/internal/base/errkind"
+	"stackbuild/internal/site/launch"
 	"stackbuild/test/check"
 	"stackbuild/test/harness"
 )
 
 // Group: about 25 minutes. 100 runs of the plain PyTorch self-test, CUDA TensorFlow, and programs from conda-forge.
+
+// The tests under the tag gpu run the same code over the real NCCL.
+func TestPinReadsTheResultOfPlainPyTorchOnMadeUpGPUs(t *testing.T) {
+	m := harness.NewMachine(t).WithKeptState()
+	m.BuildPlainPyTorch(t, "2.7.1")
+	script := m.CopyTestdata(t, "made_up_gpus.py")
+	onGPUs := func(gpus string, flags ...string) *harness.Process {
+		return m.Torchrun(t, append([]string{"python", script, gpus, "--json", "--site", "topaz"}, flags...)...)
+	}
+	site := m.WriteSite(t, "topaz", `gpus = [70]`, `driver = "560.35.03"`)
+	pin := func(run *harness.Process) *harness.Process {
+		result := m.Write(t, "result.txt", run.Stdout()+run.Stderr()+launch.Finished+"\n")
+		return m.Start(t, "pin", "oci:images:plain-torch", "--site", site, "--pins", "pins.json",
+			"--require-result", result)
+	}
+
+	pin(onGPUs("ab", "--device", "cpu").Expect(0, "over Gloo")).Expect(errkind.ExitRejected, "did not run on GPUs")
+	pin(onGPUs("a").Expect(1)).Expect(errkind.ExitRejected, "ranks share a GPU")
+	pin(onGPUs("ab", "--expect-transport", "efa").Expect(1)).Expect(errkind.ExitRejected, "went over tcp")
+
+	passed := onGPUs("ab").Expect(0, "2 ranks on gpu, over NCCL")
+	var result struct{ NCCL map[string]string }
+	passed.Decode(&result)
+	check.Equal(t, result.NCCL["network"], "AWS Libfabric")
+	check.Equal(t, result.NCCL["provider"], "tcp")
+	pin(passed).Expect(0, "is of one host")
+	check.Contains(t, m.Read("pins.json"), `"collectives": "NCCL"`)
+}
 
 func TestPlainPyTorchAlwaysFinishes(t *testing.T) {
 	m := harness.NewMachine(t).WithKeptState()
