@@ -171,10 +171,13 @@ func TestAScriptExpectsTheFabricOnlyWhereItCanBeUsed(t *testing.T) {
 	onCPUs := plainTorchOn(abi.Site{NoGPUs: true, Fabric: abi.Slingshot})
 	oldImage := torchOn(site)
 	oldImage.Manifest.Tests = []abi.Test{{Name: "collectives"}}
+	staticNCCL := plainTorchOn(site)
+	staticNCCL.Manifest.NCCL = nil
 	const overNCCL = "--json --expect-transport slingshot\n"
 
 	tests := []struct{ name, script, lastStepEnds string }{
 		{"NCCL", plainTorchOn(site).Script(2, nil), "stackbuild-selftest --device gpu " + overNCCL},
+		{"NCCL inside the wheel", staticNCCL.Script(2, nil), overNCCL},
 		{"one node", plainTorchOn(site).Script(1, nil), "stackbuild-selftest --device gpu --json\n"},
 		{"Gloo", onCPUs.Script(2, nil), "stackbuild-selftest --json\n"},
 		{"beside Horovod", torchOn(site).Script(2, nil), "--device gpu --check distributed " + overNCCL},

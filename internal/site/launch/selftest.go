@@ -5,21 +5,11 @@ import (
 	"path"
 	"slices"
 
-	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
 )
 
 // selfTestProgram is in every image that stackbuild has built.
 const selfTestProgram = "stackbuild-selftest"
-
-// transports maps a site's fabric to the self-test's name for it.
-var transports = map[string]string{
-	abi.InfiniBand: "ib",
-	abi.RoCE:       "roce",
-	abi.OmniPath:   "omnipath",
-	abi.Slingshot:  "slingshot",
-	abi.EFA:        "efa",
-}
 
 func (j Job) hasSelfTest() bool {
 	return len(j.Manifest.Tests) > 0
@@ -59,8 +49,9 @@ func (j Job) testSteps(nodes int) []step {
 		return []step{first}
 	}
 
-	// Gloo, which PyTorch uses on the CPU, knows only TCP.
-	testsNCCL := j.UsesGPUs() && j.Manifest.NCCL != nil && j.Manifest.CanTestTorchDistributed()
+	// Gloo, which PyTorch uses on the CPU, knows only TCP. On GPUs it uses NCCL, even if the manifest has none:
+	// old wheels link it statically.
+	testsNCCL := j.UsesGPUs() && j.Manifest.CanTestTorchDistributed()
 	usesFabric := first.rendezvous == overMPI || first.rendezvous == atMasterAddress && testsNCCL
 	first.command = j.withResult(first.command, usesFabric && nodes > 1)
 	if !j.hasPyTorch() || first.rendezvous == atMasterAddress {
@@ -82,7 +73,7 @@ func (j Job) testSteps(nodes int) []step {
 // withResult makes a self-test print a result, and if asked to, expect the site's fabric.
 func (j Job) withResult(command []string, expectsFabric bool) []string {
 	command = append(command, "--json")
-	if transport := transports[j.Site.Fabric]; transport != "" && expectsFabric {
+	if transport := j.Site.Transport(); transport != "" && expectsFabric {
 		command = append(command, "--expect-transport", transport)
 	}
 	return command
