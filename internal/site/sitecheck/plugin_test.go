@@ -185,6 +185,9 @@ func TestAPluginWithASuffixIsSelectedUnlessTheSiteSaysOtherwise(t *testing.T) {
 func TestTheHostsPluginIsBoundAndChecked(t *testing.T) {
 	newerGLIBC := ofiPlugin(4, 11)
 	newerGLIBC.Imports = append(newerGLIBC.Imports, "dlopen@GLIBC_2.34@libc.so.6")
+	needsDriver := ofiPlugin(4, 11)
+	needsDriver.Needed = append(needsDriver.Needed, "libcuda.so.1")
+	needsDriver.Imports = append(needsDriver.Imports, "cuInit")
 	lacksHwloc := ofiPlugin(4, 11)
 	lacksHwloc.Needed = append(lacksHwloc.Needed, "libhwloc.so.99")
 
@@ -193,6 +196,7 @@ func TestTheHostsPluginIsBoundAndChecked(t *testing.T) {
 		want   []string
 	}{
 		"fits":         {plugin: ofiPlugin(4, 11)},
+		"needs driver": {plugin: needsDriver},
 		"too old":      {plugin: ofiPlugin(2, 4), want: []string{"error site-nccl-plugin", "set nccl_plugin to"}},
 		"not a plugin": {plugin: ofiPlugin(1, 0), want: []string{"error site-nccl-plugin", "is not a network plugin"}},
 		"newer glibc": {
