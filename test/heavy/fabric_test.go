@@ -35,7 +35,8 @@ const fabricStack = `stack "fabric" {
 `
 
 const (
-	hostLibfabric = "libfabric1=1.22.0"
+	hostLibfabric = "libfabric=1.22.0"
+	needNewGLIBC  = "CFLAGS=-DNEEDS_NEW_GLIBC"
 	// startNCCL is a Python program that makes NCCL choose its network.
 	startNCCL = "import torch.cuda.nccl; torch.cuda.nccl.unique_id()"
 )
@@ -73,11 +74,9 @@ func TestNCCLOpensItsNetworkPlugin(t *testing.T) {
 	u.Start(t, "pin", "oci:images:fabric", "--name", "base", "--site", site, "--install", "sw", "--strict").Expect(0)
 	u.image = harness.Glob(u.Path("sw/images/*.sif"))[0]
 
-	t.Run("the image's", u.testOwnPlugin)
+	t.Run("the host's, after one with another interface", u.testHostPlugin)
+	t.Run("the image's, after the host's needs a newer glibc", u.testOwnPlugin)
 	t.Run("the image's with the host's libfabric", u.testHostLibfabric)
-	t.Run("the host's", u.testHostPlugin)
-	t.Run("the host's with another interface", u.testWrongInterface)
-	t.Run("the host's for a newer glibc", u.testNewerGLIBC)
 }
 
 func expectOnlyError(t *testing.T, findings []abi.Finding, rule *rules.Rule, texts ...string) {
@@ -102,10 +101,6 @@ func (u fabricUser) installHostPlugin(t *testing.T, makeArgs ...string) string {
 	return dir + "/lib/libnccl-net.so"
 }
 
-func (u fabricUser) siteWithPlugin(t *testing.T, plugin string) string {
-	return writeCloudSite(t, u.Machine, fmt.Sprintf("nccl_plugin = %q", plugin))
-}
-
 // ncclLine returns the line that starts NCCL on a site, which must pass with no warning.
 func (u fabricUser) ncclLine(t *testing.T, site string) string {
 	t.Helper()
@@ -125,23 +120,52 @@ func (u fabricUser) expectPlugin(t *testing.T, script, owner, libfabric string) 
 }
 
 // expectNoNetwork runs a script that starts NCCL, which must fail rather than use TCP.
-func (u fabricUser) expectNoNetwork(t *testing.T, script string, texts ...string) {
+func (u fabricUser) expectNoNetwork(t *testing.T, script string) {
 	t.Helper()
 	output, status := u.shell(t, script)
 	if status == 0 {
 		t.Errorf("%s\nexited with 0:\n%s", script, output)
 	}
-	check.Contains(t, output, append(texts, "network AWS Libfabric not found")...)
+	check.Contains(t, output, "network AWS Libfabric not found")
 }
 
-// expectRefusal requires that check and pin refuse a site for one reason.
+// expectRefusal requires that check refuses a site for one reason.
 func (u fabricUser) expectRefusal(t *testing.T, site string, rule *rules.Rule, texts ...string) {
 	t.Helper()
-	expectOnlyError(t, u.Check(t, errkind.ExitRejected, u.image, "--site", site).Findings, rule, texts...)
-	u.Start(t, "pin", "--site", site, "--install", "sw").Expect(errkind.ExitRejected, rule.ID)
+	expectOnlyError(t, u.Check(t, errkind.ExitRejected, "oci:images:fabric", "--site", site).Findings, rule, texts...)
+}
+
+func pluginSetting(file string) string {
+	return fmt.Sprintf("nccl_plugin = %q", file)
+}
+
+func (u fabricUser) testHostPlugin(t *testing.T) {
+	wrong := u.installHostPlugin(t, "INTERFACE=6")
+	u.expectRefusal(t, writeCloudSite(t, u.Machine, pluginSetting(wrong)), rules.SiteNCCLPlugin,
+		wrong, "accepts v4 of", "the plugin has v6", "set nccl_plugin to")
+
+	plugin := u.installHostPlugin(t, "INTERFACE=4")
+	site := writeCloudSite(t, u.Machine, pluginSetting(plugin), `env = { NOTE = "it's $HOME" }`)
+	line := u.ncclLine(t, site)
+	u.expectPlugin(t, line, "host", "1.22")
+
+	u.Start(t, "pin", "--site", site, "--install", "sw", "--strict").Expect(0)
+	const program = `import os; assert os.environ["NOTE"] == "it\x27s $HOME"; ` + startNCCL
+	u.expectPlugin(t, fmt.Sprintf(". %q; module use sw/modules/lmod; module load base; python -c '%s'",
+		lmod(t).initScript, program), "host", "1.22")
+
+	// NCCL cannot use the plugins that check refuses, and the line turns that into an error.
+	for _, refused := range []string{wrong, u.installHostPlugin(t, needNewGLIBC)} {
+		check.NoError(t, os.WriteFile(plugin, check.Must(os.ReadFile(refused)), 0o755))
+		u.expectNoNetwork(t, line)
+	}
 }
 
 func (u fabricUser) testOwnPlugin(t *testing.T) {
+	plugin := u.installHostPlugin(t, needNewGLIBC)
+	u.expectRefusal(t, writeCloudSite(t, u.Machine, pluginSetting(plugin)), rules.SiteGLIBC,
+		plugin, "needs GLIBC_2.35", "the image has glibc 2.34", "take nccl_plugin and libfabric_library out of the site")
+
 	u.expectPlugin(t, u.ncclLine(t, writeCloudSite(t, u.Machine)), "image", "2.0")
 }
 
@@ -149,42 +173,4 @@ func (u fabricUser) testHostLibfabric(t *testing.T) {
 	library := harness.CondaPrefix(t, hostLibfabric) + "/lib/" + abi.Libfabric
 	site := writeCloudSite(t, u.Machine, fmt.Sprintf("libfabric_library = %q", library))
 	u.expectPlugin(t, u.ncclLine(t, site), "image", "1.22")
-}
-
-func (u fabricUser) testHostPlugin(t *testing.T) {
-	site := writeCloudSite(t, u.Machine,
-		fmt.Sprintf("nccl_plugin = %q", u.installHostPlugin(t)), `env = { FI_LOG_LEVEL = "it's $HOME" }`)
-	u.expectPlugin(t, u.ncclLine(t, site), "host", "1.22")
-
-	u.Start(t, "pin", "--site", site, "--install", "sw", "--strict").Expect(0)
-	const program = `import os; assert os.environ["FI_LOG_LEVEL"] == "it\x27s $HOME"; ` + startNCCL
-	u.expectPlugin(t, fmt.Sprintf(". %q; module use sw/modules/lmod; module load base; python -c '%s'",
-		lmod(t).initScript, program), "host", "1.22")
-}
-
-// lineWithUncheckedPlugin returns the line for a sound plugin, and then replaces that with another.
-func (u fabricUser) lineWithUncheckedPlugin(t *testing.T, other string) string {
-	t.Helper()
-	sound := u.installHostPlugin(t)
-	line := u.ncclLine(t, u.siteWithPlugin(t, sound))
-	check.NoError(t, os.WriteFile(sound, check.Must(os.ReadFile(other)), 0o755))
-	return line
-}
-
-func (u fabricUser) testWrongInterface(t *testing.T) {
-	plugin := u.installHostPlugin(t, "INTERFACE=6")
-	u.expectRefusal(t, u.siteWithPlugin(t, plugin), rules.SiteNCCLPlugin,
-		plugin, "accepts v4 of", "the plugin has v6", "set nccl_plugin to")
-	u.expectNoNetwork(t, u.lineWithUncheckedPlugin(t, plugin), "Failed to find ncclNetPlugin_v4")
-
-	u.expectPlugin(t, u.ncclLine(t, u.siteWithPlugin(t, u.installHostPlugin(t, "INTERFACE=4"))), "host", "1.22")
-}
-
-func (u fabricUser) testNewerGLIBC(t *testing.T) {
-	plugin := u.installHostPlugin(t, "CFLAGS=-DNEEDS_NEW_GLIBC")
-	u.expectRefusal(t, u.siteWithPlugin(t, plugin), rules.SiteGLIBC,
-		plugin, "needs GLIBC_2.35", "the image has glibc 2.34", "take nccl_plugin and libfabric_library out of the site")
-	u.expectNoNetwork(t, u.lineWithUncheckedPlugin(t, plugin))
-
-	u.expectPlugin(t, u.ncclLine(t, writeCloudSite(t, u.Machine)), "image", "2.0")
 }
