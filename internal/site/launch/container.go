@@ -60,6 +60,7 @@ func (j Job) container() runtimes.Container {
 		// The runtime's hook is only for a site whose MPI the binds do not bring in.
 		NeedsMPIHook:  j.hasMPI() && j.Site.MPIMode == abi.Bind && j.HostMPI == nil,
 		NeedsNCCLHook: j.NCCL != nil && j.NCCL.UsesHook,
+		HasNCCLPlugin: j.NCCL != nil && !j.NCCL.UsesHook,
 	}
 	if j.HostMPI != nil {
 		container.Preload = j.HostMPI.Preload

@@ -24,6 +24,8 @@ type Container struct {
 	HasNoGPUs bool
 	// UsesHostMPI is set if the binds bring in the host's MPI, which then needs the variables of its installation.
 	UsesHostMPI bool
+	// HasNCCLPlugin is set if NCCL is to use the plugin of the image or of the binds, and not one that the host names.
+	HasNCCLPlugin bool
 	// NeedsMPIHook asks a runtime that has an MPI hook to use it.
 	NeedsMPIHook bool
 	// NeedsNCCLHook asks a runtime that has a hook for NCCL's network plugin to use it.

@@ -251,6 +251,7 @@ func TestHostLibrariesArriveIntact(t *testing.T) {
 	forEachWay(t, bindsFiles, func(t *testing.T, c *cluster, way script) {
 		library := runtimes.Bind{Source: c.makeDir(t, "mpi 4"), Target: "/opt/mpi/lib", ReadOnly: true}
 		plugin := runtimes.Bind{Source: c.makeDir(t, "plugin"), Target: "/opt/nccl/lib", ReadOnly: true}
+		c.env["NCCL_NET_PLUGIN"] = "/host/libnccl-net.so"
 		c.image.Env["LD_LIBRARY_PATH"] = "/image/lib"
 		c.job.Site.Env["LD_LIBRARY_PATH"] = "/site/lib"
 		c.job.NCCL = &launch.NCCLPlugin{
@@ -264,6 +265,7 @@ func TestHostLibrariesArriveIntact(t *testing.T) {
 		check.Equal(t, rank.Env["LD_LIBRARY_PATH"], "/site/lib:/opt/nccl/lib:/opt/mpi/lib:/image/lib")
 		check.Equal(t, rank.Env["LD_PRELOAD"], "libm.so.6:libc.so.6")
 		check.Equal(t, rank.Env["NCCL_NET"], "AWS Libfabric")
+		check.Equal(t, rank.Env["NCCL_NET_PLUGIN"], "")
 		// The host's MPI may need this to find its own files.
 		check.Equal(t, rank.Env["OPAL_PREFIX"], "/host/mpi")
 		for _, bind := range []runtimes.Bind{library, plugin} {

@@ -1,6 +1,10 @@
 package runtimes
 
-import "slices"
+import (
+	"slices"
+
+	"stackbuild/internal/abi"
+)
 
 // shadowingVariables point to the host's software, which would replace or break what was tested in the image.
 // A command unsets them before it starts the runtime, so an image that sets one itself keeps its own value.
@@ -20,10 +24,14 @@ var mpiLocationVariables = []string{
 // HostOnlyVariables names the host's variables that must not reach the container's program.
 // All others must, because without the launcher's variables each rank would be a world of its own.
 func (c Container) HostOnlyVariables() []string {
-	if c.UsesHostMPI {
-		return slices.Clone(shadowingVariables)
+	names := slices.Clone(shadowingVariables)
+	if !c.UsesHostMPI {
+		names = append(names, mpiLocationVariables...)
 	}
-	return slices.Concat(shadowingVariables, mpiLocationVariables)
+	if c.HasNCCLPlugin {
+		names = append(names, abi.NCCLPluginVariable)
+	}
+	return names
 }
 
 // imageOwnedVariables are shell patterns for the variables that are not forwarded to a runtime that would let
