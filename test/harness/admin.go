@@ -39,6 +39,8 @@ func (a Admin) WithPrivateUmask() Admin {
 func (a Admin) Release(t *testing.T, tag, numpy string) digest.Digest {
 	t.Helper()
 	tree := ShellTree(t)
+	// A module's commands set their variables with env.
+	tree.PutBytes("/bin/env", 0o755, []byte(ReadFile("/usr/bin/env")))
 	tree.PutBytes("/bin/python3", 0o755, fmt.Appendf(nil, "#!/bin/sh\nprintf '<%%s>' 'numpy %s' \"$@\"\n", numpy))
 	interpreter := elftest.Library{Interpreter: "/lib64/ld-linux-x86-64.so.2"}
 	tree.PutBytes("/opt/env/bin/python3.11", 0o755, interpreter.Bytes())
