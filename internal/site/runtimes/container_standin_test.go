@@ -86,16 +86,19 @@ type container struct {
 	IsRoot bool
 }
 
-// hookLibraries is the directory that a hook for NCCL puts on LD_LIBRARY_PATH.
-const hookLibraries = "/hook/lib"
+// hookLibraries has the value that each hook gives LD_LIBRARY_PATH.
+var hookLibraries = map[string]string{
+	"mpi":  "/opt/udiImage/modules/mpich",
+	"nccl": "/opt/udiImage/modules/nccl-plugin/lib",
+}
 
 // setupVariable carries a container's description to python.
 const setupVariable = "STAND_IN_SETUP"
 
 func (c *container) addHook(name string) {
 	c.Hooks = append(c.Hooks, name)
-	if name == "nccl" {
-		c.Env["LD_LIBRARY_PATH"] = hookLibraries
+	if dir, found := hookLibraries[name]; found {
+		c.Env["LD_LIBRARY_PATH"] = dir
 	}
 }
 

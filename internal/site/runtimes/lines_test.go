@@ -29,7 +29,7 @@ import (
 const awkward = `"a,b" ${HOME} $$ 'c' \`
 
 // command has arguments that a shell or a runtime might take for its own.
-var command = []string{"python", "--gpu", "--mpi", awkward}
+var command = []string{"python", "--gpu", awkward}
 
 // A cluster has a user who is about to start a job on it.
 type cluster struct {
@@ -280,7 +280,7 @@ func TestTheHookForNCCLKeepsItsLibraries(t *testing.T) {
 	forEachWay(t, []string{abi.PodmanHPC, abi.Shifter, abi.ContainerEngine}, func(t *testing.T, c *cluster, way script) {
 		c.job.Site.Env["LD_LIBRARY_PATH"] = "/site/lib"
 		c.job.NCCL = &launch.NCCLPlugin{UsesHook: true}
-		wantHooks, wantPath := "gpu nccl", "/site/lib:"+hookLibraries
+		wantHooks, wantPath := "gpu nccl", "/site/lib:"+hookLibraries["nccl"]
 		if c.job.Site.Runtime == abi.ContainerEngine {
 			wantHooks, wantPath = "nccl", "/site/lib"
 		}
@@ -289,6 +289,14 @@ func TestTheHookForNCCLKeepsItsLibraries(t *testing.T) {
 		check.Equal(t, strings.Join(rank.Hooks, " "), wantHooks)
 		check.Equal(t, rank.Env["LD_LIBRARY_PATH"], wantPath)
 	})
+}
+
+func TestPodmanHPCsTwoHooksBothKeepTheirLibraries(t *testing.T) {
+	c := newCluster(t, abi.PodmanHPC)
+	c.job.Site.MPIMode = abi.Bind
+	c.job.NCCL = &launch.NCCLPlugin{UsesHook: true}
+	libraryPath := c.run(t, c.launchLine(t)).Env["LD_LIBRARY_PATH"] + ":"
+	check.Contains(t, libraryPath, hookLibraries["mpi"]+":", hookLibraries["nccl"]+":")
 }
 
 func TestTheHostsMPIComesInOnlyIfTheSiteAsks(t *testing.T) {

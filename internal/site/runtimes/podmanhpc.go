@@ -24,6 +24,11 @@ func podmanHPC() Runtime {
 var mountOnce = `case $_s in *:"$_d":*) ;; *) _s=$_s:$_d:; ` +
 	addOption("--mount=type=bind,source=$_d,destination=$_d") + ` ;; esac`
 
+// podmanHPCModuleLibraries joins the values that podman-hpc's modules for NCCL and MPI give LD_LIBRARY_PATH.
+// Each sets the whole variable, so a container with both would otherwise have the libraries of only one.
+const podmanHPCModuleLibraries = "/opt/udiImage/modules/nccl-plugin/lib:/opt/udiImage/modules/nccl-plugin/deps/lib:" +
+	"/opt/udiImage/modules/mpich:/opt/udiImage/modules/mpich/dep"
+
 // podmanHPCCommand undoes Podman's isolation, because ranks need the host's namespaces, variables and files.
 // podman-hpc itself passes on the descriptor in PMI_FD.
 func podmanHPCCommand(container Container) []string {
@@ -36,17 +41,23 @@ func podmanHPCCommand(container Container) []string {
 		container.passDevices(),
 		`exec podman-hpc run "$@"`,
 	)
-	args = append(args, "--rm", "--interactive", "--network=host", "--ipc=host", "--pid=host")
+	args = append(args, "--rm", "--interactive", "--ipc=host", "--pid=host")
 	// PMIx refuses a rank that reports another user's ID, and Podman would make the user root.
 	args = append(args, "--userns=keep-id", "--group-add=keep-groups")
 	if container.NeedsGPUs {
 		args = append(args, "--gpu")
 	}
 	if container.NeedsMPIHook {
+		// This module has --network=host, which Podman refuses to be given twice.
 		args = append(args, "--mpi")
+	} else {
+		args = append(args, "--network=host")
 	}
 	if container.NeedsNCCLHook {
 		args = append(args, "--nccl")
+	}
+	if container.NeedsMPIHook && container.NeedsNCCLHook {
+		container.LibraryPath = joinList(container.LibraryPath, podmanHPCModuleLibraries)
 	}
 	for _, bind := range container.Binds {
 		args = append(args, "--mount="+bind.mountForm())

@@ -202,6 +202,9 @@ func podmanHPC(args []string) {
 	for _, hook := range hooks {
 		c.addHook(hook)
 	}
+	if slices.Contains(hooks, "mpi") == slices.Contains(options, option{"--network", "host"}) {
+		log.Fatal("the host's network must be asked for exactly once, by an option or by the module for MPI")
+	}
 	for _, each := range options {
 		switch each.name {
 		case "--userns":
