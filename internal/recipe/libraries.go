@@ -68,8 +68,8 @@ func libraryLayers(build plan.Build, inputs lock.Cell) []Layer {
 		return nil
 	}
 	runtime := inputs[lock.RuntimeInput].Files
-	owned := slices.Concat(
-		runtime[librariesGroup], runtime[PythonGroup], runtime[MPIGroup], runtime[fabricGroup], runtime[CondaGroup])
+	owned := slices.Concat(runtime[librariesGroup], runtime[PythonGroup], runtime[MPIGroup], runtime[fabricGroup],
+		runtime[CUDAGroup], runtime[CondaGroup])
 	layers := withoutEmpty(
 		toolLayer(libraryToolsLayer, inputs[libraryToolsInput].All(), libraryToolsPrefix),
 		packageLayer(libraryRuntimeLayer, runtime[librariesGroup], runtimeTarget(build)),

@@ -15,22 +15,6 @@ import (
 
 // Group: about 30 minutes. An MPI from source, a CUDA extension, and the compiled objects that cells share.
 
-// downloadDebianSource downloads the upstream archive of a source package, and returns its path.
-func downloadDebianSource(t *testing.T, name string) string {
-	dir := t.TempDir()
-	harness.Shell(t, `
-		cd "$1"
-		mkdir -p lists/partial
-		echo "deb-src $(`+printDebianMirror+`) main" >sources.list
-		private_apt() {
-			apt-get -qq -o Dir::Etc::sourcelist="$PWD/sources.list" -o Dir::Etc::sourceparts=- \
-				-o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" "$@"
-		}
-		private_apt update
-		private_apt source --download-only "$2"`, dir, name)
-	return harness.Glob(dir + "/*.orig.tar.?z")[0]
-}
-
 func TestMPIIsCompiledFromSource(t *testing.T) {
 	m := harness.NewMachine(t).WithKeptState()
 	archive := downloadDebianSource(t, "openmpi")
@@ -40,7 +24,11 @@ func TestMPIIsCompiledFromSource(t *testing.T) {
 		m.Edit(t, file, "devtoolset-7", "gcc-11")
 		m.Edit(t, file, "}", "sites = [\"ib\"]\n}")
 		m.Append(t, file, fmt.Sprintf(`
-			site "ib" { fabric = "infiniband" }
+			site "ib" {
+				fabric   = "infiniband"
+				cpu      = ["avx", "avx2", "f16c", "fma"]
+				launcher = "mpirun"
+			}
 			mpi "ours" {
 				path      = %q
 				configure = [%s]

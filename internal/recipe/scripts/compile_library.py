@@ -159,7 +159,8 @@ class Build:
         self.source = Path(settings["directory"])
 
     def run(self, stage: str, command: List[str], directory: Path, default_hint: str) -> None:
-        errors = run_build(command, str(directory), self.variables, ERROR_LINE)
+        # Makefiles use $(PWD), which only a shell keeps up to date.
+        errors = run_build(command, str(directory), {**self.variables, "PWD": str(directory)}, ERROR_LINE)
         if errors is not None:
             fail(f"{stage} failed", hint_for(errors, HINTS, default_hint))
 

@@ -13,7 +13,7 @@ libtop.so: top.c
 	$(CC) -march=native -DOFFSET=$(OFFSET) -fPIC -shared -Wl,-soname,$@ -o $@ $< $(LIBS)
 
 top: main.c libtop.so
-	$(CC) -o $@ $< -L. -ltop -Wl,--disable-new-dtags,-rpath,$(CURDIR)
+	$(CC) -o $@ $< -L$(PWD) -ltop -Wl,--disable-new-dtags,-rpath,$(CURDIR)
 
 lib_install: lib
 	install -m 700 libtop.so $(prefix)/lib64
