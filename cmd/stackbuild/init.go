@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,8 +28,12 @@ none of the project's code, and needs no network.
 
 From an environment or an image, it keeps the framework, the Python, the MPI and the packages that were
 installed on purpose. Comments in the file say what it had to change. With no TARGET, it uses the active
-virtualenv or conda environment. It never replaces a file.`,
+virtualenv or conda environment. It never replaces a file.
+
+With --example, it writes a shipped stack with its lock, or a site file for a common kind of cluster. The sites
+are drawn from public documentation, and were not run on those clusters.`,
 		Example: `  stackbuild init --example mxnet2-cpu
+  stackbuild init --example aws-efa
   stackbuild init .
   stackbuild init requirements/gpu.txt -o gpu.hcl
   stackbuild init ~/envs/train
@@ -52,7 +55,7 @@ virtualenv or conda environment. It never replaces a file.`,
 	set.StringVarP(&request.Output, "output", "o", "",
 		"write this `file`, or - for standard output (default: stackbuild.hcl in a project, otherwise NAME.hcl)")
 	set.StringVar(&example, "example", "",
-		"write the shipped stack of this `name`, with its lock: "+strings.Join(scaffold.Examples(), ", "))
+		"write the example of this `name`: one of "+scaffold.DescribeExamples())
 	completeExample := cobra.FixedCompletions(scaffold.Examples(), cobra.ShellCompDirectiveNoFileComp)
 	_ = command.RegisterFlagCompletionFunc("example", completeExample) // It fails only if there is no such flag.
 	return command
@@ -109,6 +112,7 @@ func (a *app) showNewStack(result scaffold.Result) error {
 		Schema:   schema.Version,
 		Path:     result.Path,
 		Stack:    result.Text,
+		IsSite:   result.IsSite,
 		Notes:    result.Notes,
 		Findings: result.Errors,
 	}

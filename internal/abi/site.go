@@ -75,8 +75,14 @@ func (s Site) UsesPBS() bool {
 	if s.Scheduler != "" {
 		return s.Scheduler == PBS
 	}
+	if s.NeedsSrun() {
+		return false
+	}
 	return len(s.Qsub) > 0 || s.Launcher == Mpiexec && len(s.Sbatch) == 0
 }
+
+// NeedsSrun reports whether the site's launcher or runtime works only under Slurm. Its Qsub is then unused.
+func (s Site) NeedsSrun() bool { return s.Launcher == Srun || s.Runtime == ContainerEngine }
 
 // UsesMPILauncher reports whether the site says that ranks are started by its MPI's own launcher.
 func (s Site) UsesMPILauncher() bool { return s.Launcher == Mpirun || s.Launcher == Mpiexec }

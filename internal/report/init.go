@@ -8,7 +8,7 @@ import (
 	"stackbuild/internal/report/textfmt"
 )
 
-// PrintInit prints a new stack file. If the file was written, it adds its errors or the command that builds it.
+// PrintInit prints a new stack or site file. If the file was written, it adds its errors or a command that uses it.
 func PrintInit(out Stream, result schema.Init) {
 	out.Text(result.Stack)
 	if result.Path == "-" {
@@ -19,6 +19,11 @@ func PrintInit(out Stream, result schema.Init) {
 	fmt.Fprintf(out, "\n%s: written\n", path)
 	if len(result.Findings) > 0 {
 		printFindings(out, result.Findings)
+		return
+	}
+	if result.IsSite {
+		fmt.Fprintf(out, "\nNext, edit it to match your cluster, and try:\n  stackbuild check IMAGE --site %s\n",
+			quote.Shell(path))
 		return
 	}
 	fmt.Fprintf(out, "\nNext, try:\n  stackbuild build %s\n", quote.Shell(path))

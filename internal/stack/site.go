@@ -2,6 +2,7 @@ package stack
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -121,7 +122,14 @@ func (d *decoder) applySiteAttributes(site abi.Site, attributes hcl.Attributes) 
 
 // decodeSiteEnv decodes the variables that a site sets for jobs. Their values are text, which no shell expands.
 func (d *decoder) decodeSiteEnv(attribute *hcl.Attribute) map[string]string {
-	return decodeEntries(d, attribute, checkSiteEnvName, func(expression hcl.Expression) string {
+	env := decodeEntries(d, attribute, checkSiteEnvName, func(expression hcl.Expression) string {
 		return decodeOne(d, &hcl.Attribute{Name: attribute.Name, Expr: expression}, parseSiteEnvValue)
 	})
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if refersTo(env[name], name) {
+			d.errorf(attribute.Expr.Range(), "Invalid env",
+				"No shell expands these values, so %s cannot add to $%[1]s. Write its whole value.", name)
+		}
+	}
+	return env
 }

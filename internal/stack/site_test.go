@@ -20,6 +20,9 @@ func TestSiteValuesAsPeopleTypeThem(t *testing.T) {
 		`scheduler = "SLURM"`:                     {Scheduler: abi.Slurm},
 		`qsub = ["#PBS -A ml", "-l place=free "]`: {Qsub: []string{"-A ml", "-l place=free"}},
 		`qsub = ["--disable_rdzv_get"]`:           {Qsub: []string{"--disable_rdzv_get"}},
+		`qsub = ["#PBS -A ml  # or -A ai"]`:       {Qsub: []string{"-A ml"}},
+		`sbatch = ["--comment='a #1'", "-Ja#1"]`:  {Sbatch: []string{"--comment='a #1'", "-Ja#1"}},
+		`nccl_plugin = "none"`:                    {},
 		`libfabric = 1.20`:                        {Libfabric: "1.20"},
 		`libfabric = "libfabric/2.2.0rc1"`:        {Libfabric: "2.2.0"},
 		`libfabric = "1.22.0amzn4.0"`:             {Libfabric: "1.22.0"},
@@ -43,7 +46,6 @@ func TestErrorsInASiteNameTheLineAndTheFix(t *testing.T) {
 		want  string
 	}{
 		{`scheduler = "pbs";launcher = "srun"`, 3, `set launcher to "mpiexec"`},
-		{`qsub = ["-A ml"];launcher = "srun"`, 3, "qsub says that the site has PBS"},
 		{`scheduler = "pbs";sbatch = ["-A ml"]`, 3, "Give PBS's options in qsub"},
 		{`scheduler = "slurm";qsub = ["-A ml"]`, 3, "Give Slurm's options in sbatch"},
 		{`sbatch = ["-A ml"];qsub = ["-A ml"]`, 2, "sbatch is for Slurm"},
@@ -60,6 +62,7 @@ func TestErrorsInASiteNameTheLineAndTheFix(t *testing.T) {
 		{`env = { A = "x\u001by" }`, 2, "control character"},
 		{`env = { "A B" = "x" }`, 2, "cannot name an environment variable"},
 		{`env = { PYTHONPATH = "/opt/lib" }`, 2, "the env of the stack"},
+		{`env = { LD_LIBRARY_PATH = "/a:$LD_LIBRARY_PATH" }`, 2, "Write its whole value"},
 		{`nccl_plugin = "aws-ofi-nccl"`, 2, `or "hook"`},
 		{`nccl_plugin = "/a\nb"`, 2, "control character"},
 		{`wi4mpi_root = "$WI4MPI_ROOT"`, 2, "write it out in full"},
@@ -81,6 +84,8 @@ func TestTheSchedulerIsInferredAndSurvivesBeingWritten(t *testing.T) {
 		`launcher = "mpiexec"`:                   true,
 		`launcher = "mpiexec";sbatch = ["-A ml"]`:  false,
 		`launcher = "mpiexec";scheduler = "slurm"`: false,
+		`launcher = "srun";qsub = ["-A ml"]`:       false,
+		`runtime = "cscs-ce";qsub = ["-A ml"]`:     false,
 
 		`partition "a" {};partition "b" { qsub = ["-A ml"] }`:       true,
 		`launcher = "mpiexec";partition "a" { sbatch = ["-A ml"] }`: false,

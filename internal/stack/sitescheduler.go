@@ -25,7 +25,8 @@ func schedulerSettings(site abi.Site) []schedulerSetting {
 		}
 	}
 	add(site.Scheduler != "", site.Scheduler, "scheduler", `scheduler = "`+site.Scheduler+`"`, "")
-	add(len(site.Qsub) > 0, abi.PBS, "qsub", "qsub", "Give Slurm's options in sbatch, and set qsub = [].")
+	add(len(site.Qsub) > 0 && !site.NeedsSrun(), abi.PBS, "qsub", "qsub",
+		"Give Slurm's options in sbatch, and set qsub = [].")
 	add(len(site.Sbatch) > 0, abi.Slurm, "sbatch", "sbatch", "Give PBS's options in qsub, and set sbatch = [].")
 	add(site.Launcher == abi.Srun, abi.Slurm, "launcher", `launcher = "srun"`,
 		`Under PBS, set launcher to "mpiexec" or "mpirun".`)

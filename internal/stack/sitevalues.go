@@ -3,6 +3,7 @@ package stack
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -58,6 +59,9 @@ func parseHostMPI(text string) (string, error) {
 // secondOptionPattern matches text in which another option starts before any quote.
 var secondOptionPattern = regexp.MustCompile(`^[^"']* -`)
 
+// commentedOptionPattern matches an option without quotes that a comment follows.
+var commentedOptionPattern = regexp.MustCompile(`^([^"']*?)\s+#.*$`)
+
 // submitOptions describes the options of a scheduler's command for submitting a job.
 type submitOptions struct {
 	command string
@@ -75,6 +79,7 @@ var (
 // It becomes a line of a job script again, so it may not hold a control character.
 func (o submitOptions) parse(text string) (string, error) {
 	option := strings.TrimSpace(strings.TrimPrefix(text, o.directive))
+	option = commentedOptionPattern.ReplaceAllString(option, "$1")
 	isOneOption := strings.HasPrefix(option, "-") && !secondOptionPattern.MatchString(option)
 	if !isOneOption || strings.ContainsFunc(option, unicode.IsControl) {
 		return "", fmt.Errorf("%q is not one option of %s; list each by itself, as %s", option, o.command, o.example)
@@ -134,7 +139,11 @@ func parseMountedPath(text string) (string, error) {
 	return path.Clean(hostPath), err
 }
 
+// parseNCCLPlugin takes "none" for a partition that does not have the plugin of its site.
 func parseNCCLPlugin(text string) (string, error) {
+	if strings.EqualFold(text, None) {
+		return "", nil
+	}
 	if strings.EqualFold(text, abi.RuntimeHook) {
 		return abi.RuntimeHook, nil
 	}
@@ -163,6 +172,16 @@ func parseSiteEnvValue(text string) (string, error) {
 		return "", errors.New("a job script cannot hold a line break or other control character here; remove it")
 	}
 	return text, nil
+}
+
+// refersTo reports whether a shell would expand a variable in text.
+func refersTo(text, name string) bool {
+	found := false
+	os.Expand(text, func(each string) string {
+		found = found || each == name
+		return ""
+	})
+	return found
 }
 
 // bindPattern matches /PATH, /HOST:/IMAGE, and the latter followed by :ro or :rw.

@@ -3,6 +3,8 @@ package cli
 import (
 	"testing"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/oci"
@@ -37,6 +39,10 @@ func TestASiteThatCannotUnpackZstdTakesOnlyGzip(t *testing.T) {
 	a.Start(t, "check", "oci:images:gzip", "--site", "topaz.hcl").Expect(0)
 	a.PinImage(t, "oci:images:gzip").Expect(0, ": pinned")
 	a.Pin(t, "--rollback", "base").Expect(errkind.ExitRejected, refusal...)
+
+	// Docker has its own name for a layer in zstd.
+	inDocker := oci.Layer{Blob: ocispec.Descriptor{MediaType: "application/vnd.docker.image.rootfs.diff.tar.zstd"}}
+	check.Equal(t, inDocker.Compression(), abi.Zstd)
 
 	// Compression changes only the digest, and is undone exactly.
 	check.Equal(t, recompress(t, a, "gzip", "again", abi.Zstd).Descriptor.Digest, inZstd)

@@ -9,6 +9,7 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/pipeline"
 	"stackbuild/test/check"
 	"stackbuild/test/harness"
 )
@@ -78,6 +79,25 @@ func TestAnImageHasOneCompressionThatItsSitesCanUnpack(t *testing.T) {
 			Expect(errkind.ExitRejected, `compression = "gzip"`, "skopeo copy "+flags)
 		m.Convert(t, "copy "+flags+" oci:images:default oci:images:copy")
 		expectSarusTakes(t, "copy")
+	})
+
+	t.Run("the registry's image is reused only for the same compression", func(t *testing.T) {
+		target := "docker://" + harness.StartRegistry(t).Host() + "/images"
+		m.Build(t, "default.hcl", "--to", target)
+		m.Build(t, "sarus.hcl", "--to", target)
+
+		other := m.WithStateDir(harness.TempDir(t))
+		check.Equal(t, other.Build(t, "sarus.hcl", "--to", target, "--to", "oci:fetched").Status, pipeline.Cached)
+		check.Equal(t, m.OpenImage(t, "fetched", "sarus").Descriptor.Digest, inGzip.Descriptor.Digest)
+
+		m.Build(t, m.WriteStack(t, "default", mxnet, onSarus), "--to", target, "--to", "oci:changed")
+		check.Equal(t, m.OpenImage(t, "changed", "default").HasZstdLayers(), false)
+	})
+
+	t.Run("a pin in gzip keeps its layers", func(t *testing.T) {
+		m.Build(t, m.WriteStack(t, "same", `from = "pins.json#sarus"`))
+		first := expectCompression(t, m, "same", abi.Gzip).Manifest.Layers[0]
+		check.Equal(t, first.Digest, inGzip.Manifest.Layers[0].Digest)
 	})
 
 	t.Run("a gzip base keeps its layers", func(t *testing.T) {

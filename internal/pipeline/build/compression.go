@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -32,6 +33,19 @@ func chooseCompression(declared stack.Cell, layers []oci.Layer) abi.Compression 
 		return abi.Gzip
 	}
 	return abi.Zstd
+}
+
+// hasFitCompression reports whether a build of the cell could have compressed an image's layers as they are.
+// A tool that copies images between registries can change that, and keep the tags.
+func hasFitCompression(declared stack.Cell, found *oci.Image) bool {
+	want := declared.RequiredCompression()
+	for _, l := range found.Layers("") {
+		want = cmp.Or(want, l.Compression(), abi.Zstd)
+		if l.Compression() != want {
+			return false
+		}
+	}
+	return true
 }
 
 // compressAlike returns the layers with a recompressed copy in place of each that lacks the given compression.

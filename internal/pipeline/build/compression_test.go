@@ -3,6 +3,7 @@ package build
 import (
 	"testing"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"stackbuild/internal/abi"
@@ -36,6 +37,32 @@ func TestCompressionFollowsTheStackThenItsSitesThenItsBase(t *testing.T) {
 		cell := stack.Cell{Settings: &test.settings}
 		if got := chooseCompression(cell.WithDevel(), append(test.base, own)); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestACachedImageMustHaveTheCompressionOfABuild(t *testing.T) {
+	gzip := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerGzip}
+	zstd := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayerZstd}
+	plain := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageLayer}
+
+	for name, test := range map[string]struct {
+		runtime string
+		layers  []ocispec.Descriptor
+		want    bool
+	}{
+		"zstd":           {layers: []ocispec.Descriptor{zstd, zstd}, want: true},
+		"mixed":          {layers: []ocispec.Descriptor{gzip, zstd}},
+		"plain":          {layers: []ocispec.Descriptor{plain, plain}},
+		"gzip for Sarus": {runtime: abi.Sarus, layers: []ocispec.Descriptor{gzip, gzip}, want: true},
+		"zstd for Sarus": {runtime: abi.Sarus, layers: []ocispec.Descriptor{zstd, zstd}},
+	} {
+		found := &oci.Image{}
+		found.Manifest.Layers = test.layers
+		found.Config.RootFS.DiffIDs = make([]digest.Digest, len(test.layers))
+		cell := stack.Cell{Settings: &stack.Settings{Sites: []abi.Site{{Runtime: test.runtime}}}}
+		if got := hasFitCompression(cell, found); got != test.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

@@ -22,7 +22,7 @@ const maxMetadataBytes = 64 << 20
 // It compares all that is known before a build: the annotations, the configuration, and the stack, lock and manifest
 // in the top layer. Only building the image again would show that its other files are right.
 func (s Spec) Matches(ctx context.Context, found *oci.Image) (bool, error) {
-	if !s.matchesConfig(found) {
+	if !s.matchesConfig(found) || !hasFitCompression(s.Cell.Declared, found) {
 		return false, nil
 	}
 

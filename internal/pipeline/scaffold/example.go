@@ -24,36 +24,52 @@ import (
 // testScriptPattern matches the paths of the test scripts that a shipped stack names.
 var testScriptPattern = regexp.MustCompile(`tests/\w+\.py`)
 
-// Examples returns the names of the shipped stacks.
+// Examples returns the names of the shipped stacks, and then those of the shipped sites.
 func Examples() []string {
-	return stacks.Names()
+	return append(stacks.Names(), stacks.SiteNames()...)
 }
 
-// WriteExample writes a shipped stack file, with its lock and its test scripts beside it. output is as in Request.
-// If any of those files exists with other content, it writes none of them.
+// DescribeExamples lists the examples by their kind, for a message.
+func DescribeExamples() string {
+	return fmt.Sprintf("the stacks %s, or the sites %s",
+		strings.Join(stacks.Names(), ", "), strings.Join(stacks.SiteNames(), ", "))
+}
+
+// WriteExample writes a shipped site file, or a shipped stack file with its lock and its test scripts beside it.
+// output is as in Request. If any of those files exists with other content, it writes none of them.
 func WriteExample(name, output string) (Result, error) {
-	text, err := stacks.Files.ReadFile(name + ".hcl")
-	if err != nil {
-		return Result{}, errkind.Usage("there is no example %q; choose one of %s", name, strings.Join(Examples(), ", "))
+	if !slices.Contains(Examples(), name) {
+		return Result{}, errkind.Usage("there is no example %q; choose one of %s", name, DescribeExamples())
 	}
 
-	path := cmp.Or(output, name+".hcl")
-	if path != standardOutput {
-		if err := writeMissing(exampleFiles(name, text, path)); err != nil {
-			return Result{}, err
-		}
+	result := Result{
+		Path:   cmp.Or(output, name+".hcl"),
+		IsSite: slices.Contains(stacks.SiteNames(), name),
+		Notes:  []string{},
+		Errors: []abi.Finding{},
 	}
-	return Result{Path: path, Text: string(text), Notes: []string{}, Errors: []abi.Finding{}}, nil
+	files := exampleFiles(name, result.Path, result.IsSite)
+	result.Text = string(files[result.Path])
+	if result.Path == standardOutput {
+		return result, nil
+	}
+	return result, writeMissing(files)
 }
 
 // exampleFiles returns the content of all the files of an example, by the paths to write them at.
 // The files are embedded, so reading them cannot fail.
-func exampleFiles(name string, stackText []byte, stackPath string) map[string][]byte {
-	files := map[string][]byte{stackPath: stackText}
-	lockPath := stack.File{Path: stackPath}.LockPath()
+func exampleFiles(name, output string, isSite bool) map[string][]byte {
+	files := map[string][]byte{}
+	if isSite {
+		files[output], _ = stacks.Files.ReadFile(stacks.SiteDir + "/" + name + ".hcl")
+		return files
+	}
+
+	files[output], _ = stacks.Files.ReadFile(name + ".hcl")
+	lockPath := stack.File{Path: output}.LockPath()
 	files[lockPath], _ = stacks.Files.ReadFile(name + ".lock.json")
-	for _, script := range testScriptPattern.FindAllString(string(stackText), -1) {
-		files[filepath.Join(filepath.Dir(stackPath), script)], _ = stacks.Files.ReadFile(script)
+	for _, script := range testScriptPattern.FindAllString(string(files[output]), -1) {
+		files[filepath.Join(filepath.Dir(output), script)], _ = stacks.Files.ReadFile(script)
 	}
 	return files
 }

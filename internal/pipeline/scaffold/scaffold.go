@@ -48,6 +48,8 @@ type Request struct {
 type Result struct {
 	Path string
 	Text string
+	// IsSite is set if the file is an example of a site file, and holds no stack.
+	IsSite bool
 	// Notes say where the stack departs from the target.
 	Notes []string
 	// Remarks say where reading the stack departs from the files that it names.

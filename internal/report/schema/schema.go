@@ -53,9 +53,10 @@ type Init struct {
 	Schema int `json:"schema"`
 	// Path is the file that was written, or "-" if the stack was only printed.
 	Path string `json:"path"`
-	// Stack is the text of the new stack file.
-	Stack string   `json:"stack"`
-	Notes []string `json:"notes"`
+	// Stack is the text of the new stack file, or of the site file if IsSite is set.
+	Stack  string   `json:"stack"`
+	IsSite bool     `json:"is_site,omitempty"`
+	Notes  []string `json:"notes"`
 	// Findings are the errors that keep the stack from being built.
 	Findings []abi.Finding `json:"findings"`
 }

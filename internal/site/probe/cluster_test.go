@@ -43,6 +43,8 @@ func TestBadJobsAreRefused(t *testing.T) {
 	for _, jobs := range []Jobs{
 		{Partitions: []string{"a,b"}},
 		{Partitions: []string{""}},
+		{Partitions: []string{"-Aml"}},
+		{Partitions: onePartition, Options: []string{"--account=ml --qos=high"}},
 		{Partitions: []string{"a\nb"}},
 		{Partitions: []string{"a+b", "a-b"}},
 		{Partitions: onePartition, Options: []string{"ml"}},

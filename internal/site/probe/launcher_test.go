@@ -68,7 +68,7 @@ func TestSchedulers(t *testing.T) {
 		"PBS":             {tree: mergeFiles(pbs, mpi), scheduler: "pbs", launcher: "mpiexec", remark: "--qsub QUEUE"},
 		"PBS, and no MPI": {tree: pbs, env: inJob, scheduler: "pbs", note: "load an MPI's module"},
 		"PALS": {
-			tree: files{"etc/pbs.conf": "", "pals/1.7/bin/mpiexec": script(""), "bin/mpiexec": "-> pals/1.7/bin/mpiexec"},
+			tree: files{"etc/pbs.conf": "", "pals/bin/mpiexec": script(""), "bin/mpiexec": "-> pals/bin/mpiexec"},
 			env:  inJob, scheduler: "pbs", launcher: "mpiexec", note: "PALS",
 		},
 		"a PBS job with srun": {tree: mergeFiles(pbs, mpi, slurm), env: inJob, scheduler: "pbs", launcher: "mpiexec"},

@@ -63,7 +63,8 @@ func (m Machine) runUnderPBS(ctx context.Context, j job) (string, error) {
 	j.Progress(fmt.Sprintf("%s: waiting up to %s for a job", j.partition, j.Wait))
 	waitCtx, cancel := context.WithTimeout(ctx, j.Wait)
 	defer cancel()
-	jobID, err := m.submit(waitCtx, j, submission{args: j.qsubArgs(), stdin: strings.NewReader(j.pbsScript()), dir: dir})
+	script := strings.NewReader(j.pbsScript())
+	jobID, err := m.submit(waitCtx, j, submission{args: j.qsubArgs(), stdin: script, dir: dir})
 	switch {
 	case err != nil && waitCtx.Err() != nil:
 		return "", fmt.Errorf("the job had not ended after %s, so qsub was told to delete it", j.Wait)
