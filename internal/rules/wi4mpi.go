@@ -9,7 +9,8 @@ var SiteWi4MPI = &Rule{
 	Explanation: "Before 3.7.1, Wi4MPI supports only the main thread. " +
 		"Horovod calls MPI from a background thread, whatever the thread level. " +
 		"If `check` can read the installation, it takes the version from there, and requires a translation " +
-		"library from the image's MPI to the host's that defines every MPI symbol which the image imports.",
+		"library from the image's MPI to the host's that defines every MPI symbol which the image imports. " +
+		"It warns of mpi4py 4, whose collectives of Python objects use a datatype that Wi4MPI 3.7.1 crashes on.",
 	Fix:              "Have Wi4MPI upgraded, or bind a host MPI of the image's family.",
 	Source:           "https://github.com/cea-hpc/wi4mpi/commit/a239ea9af566b4f564a988ef303bdbfe47f2afde",
 	Waivable:         true,

@@ -105,6 +105,7 @@ func (m Machine) WriteWi4MPI(t *testing.T, release, hostFamily string) []string 
 	add(preloaded, elftest.Library{Soname: "libwi4mpi_MPICH_OMPI.so", Exports: MPIFunctions, Imports: handles})
 	add(preloaded, elftest.Library{Soname: "libwi4mpi_OMPI_MPICH.so", Exports: slices.Concat(MPIFunctions, handles)})
 	add(preloaded, elftest.Library{Soname: "libwi4mpi_MPICH_MPICH.so", Exports: MPIFunctions})
+	add(preloaded, elftest.Library{Soname: "libwi4mpi_OMPI_OMPI.so", Exports: MPIFunctions, Imports: handles})
 	add(preloaded+"/fakelibMPICH", elftest.Library{Soname: "libmpi.so.12"})
 	m.WriteFiles(t, files)
 

@@ -125,6 +125,13 @@ func (p *Process) Locate(name string) string {
 	return library.Path
 }
 
+// LocateAtStart is like Locate, but for the time before the process has loaded any library.
+func (p *Process) LocateAtStart(name string) string {
+	started := p.system.Empty()
+	started.program = p.program
+	return started.Locate(name)
+}
+
 // loadDependencies loads everything that the objects in a load's scope need, and returns the extended load.
 func (p *Process) loadDependencies(load Load, supplier Supplier) Load {
 	inScope := map[*Mapping]bool{}

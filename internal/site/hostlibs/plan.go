@@ -24,7 +24,7 @@ type Plan struct {
 	// chosen maps each soname to the copy that will be loaded in the container.
 	chosen map[string]*elffile.Object
 	binds  []runtimes.Bind
-	// searchDirs are where the libraries that could not be read may have their dependencies.
+	// searchDirs have dependencies that are not bound in Dir, and that the loader would not find by itself.
 	searchDirs []string
 }
 
@@ -75,8 +75,14 @@ func (p *Plan) Add(library *Library, soname string) Problems {
 // They are found only if they are in the image, or beside a library that has a prefix of its own.
 func (p *Plan) AddUnread(file, soname string) {
 	p.bindFile(file, soname)
-	if InstallPrefix(file) != "" && !slices.Contains(p.searchDirs, path.Dir(file)) {
-		p.searchDirs = append(p.searchDirs, path.Dir(file))
+	if InstallPrefix(file) != "" {
+		p.searchIn(path.Dir(file))
+	}
+}
+
+func (p *Plan) searchIn(dir string) {
+	if !slices.Contains(p.searchDirs, dir) {
+		p.searchDirs = append(p.searchDirs, dir)
 	}
 }
 
@@ -172,7 +178,8 @@ func (w *walk) addDependency(user *loader.Mapping, soname string) {
 		return
 	}
 
-	imageCopy := w.Image.Root.Object(w.Image.Process.Locate(soname))
+	imagePath := w.Image.Process.Locate(soname)
+	imageCopy := w.Image.Root.Object(imagePath)
 	prefersImageCopy := isPartOfGLIBC(soname) || imageCopy.Usable() && !communicationLibrary.MatchString(soname)
 	if _, isChosen := w.chosen[soname]; !isChosen && prefersImageCopy {
 		w.chosen[soname] = imageCopy
@@ -187,12 +194,14 @@ func (w *walk) addDependency(user *loader.Mapping, soname string) {
 		return
 	}
 
-	if chosen == hostCopy.Object {
-		return
-	}
-	if chosen == nil || missingVersion != "" || lacksSymbols(user, hostCopy.Object, chosen) {
+	switch {
+	case chosen == hostCopy.Object:
+	case chosen == nil || missingVersion != "" || lacksSymbols(user, hostCopy.Object, chosen):
 		w.bindLibrary(hostCopy, soname)
 		w.addDependencies(hostCopy)
+	case chosen == imageCopy && w.Image.Process.LocateAtStart(soname) == "":
+		// The copy is private to a package, and the host's library may be loaded before that is imported.
+		w.searchIn(path.Dir(imagePath))
 	}
 }
 

@@ -26,8 +26,8 @@ func writeLibraries(t *testing.T, files libraries) string {
 	return dir
 }
 
-// newPlan returns a plan for an image with glibc 2.17, and some more libraries in /usr/lib64.
-func newPlan(t *testing.T, more libraries) *Plan {
+// writeImage writes the root of an image with glibc 2.17, and some more libraries in /usr/lib64.
+func writeImage(t *testing.T, more libraries) string {
 	t.Helper()
 	files := libraries{
 		"etc/passwd":               {},
@@ -38,7 +38,12 @@ func newPlan(t *testing.T, more libraries) *Plan {
 	for name, library := range more {
 		files["usr/lib64/"+name] = library
 	}
-	audited, err := targets.Audit(t.Context(), writeLibraries(t, files), targets.Options{})
+	return writeLibraries(t, files)
+}
+
+func planFor(t *testing.T, root string) *Plan {
+	t.Helper()
+	audited, err := targets.Audit(t.Context(), root, targets.Options{})
 	check.NoError(t, err)
 	return NewPlan(audited.Linkage)
 }
@@ -103,7 +108,7 @@ func TestEachDependencyComesFromTheRightPlace(t *testing.T) {
 			if test.image != nil {
 				inImage[test.soname] = *test.image
 			}
-			plan := newPlan(t, inImage)
+			plan := planFor(t, writeImage(t, inImage))
 
 			check.Equal(t, plan.Add(Open(host+"/libnet.so.1"), "libnet.so.1"), Problems{})
 			want := []string{"HOST/libnet.so.1:/opt/host-mpi/libnet.so.1"}
@@ -115,6 +120,30 @@ func TestEachDependencyComesFromTheRightPlace(t *testing.T) {
 	}
 }
 
+func TestAPackagesOwnCopyIsFoundBeforeThePackageIsImported(t *testing.T) {
+	const packages = "../lib/python3.11/site-packages/"
+	const module = "solver/_core.cpython-311-x86_64-linux-gnu.so"
+	root := writeImage(t, libraries{
+		packages + module: {
+			Needed: []string{"libgfortran.so.5"}, RunPath: "$ORIGIN", Exports: []string{"PyInit__core"},
+		},
+		packages + "solver/libgfortran.so.5": {},
+	})
+	distInfo := filepath.Join(root, "usr/lib64", packages, "solver-1.0.dist-info")
+	check.NoError(t, os.Mkdir(distInfo, 0o755))
+	check.NoError(t, os.WriteFile(distInfo+"/METADATA", []byte("Name: solver\nVersion: 1.0\n"), 0o644))
+	check.NoError(t, os.WriteFile(distInfo+"/RECORD", []byte(module+",,\nsolver/libgfortran.so.5,,\n"), 0o644))
+
+	host := writeLibraries(t, libraries{
+		"libmpifort.so.12": {Needed: []string{"libgfortran.so.5"}},
+		"libgfortran.so.5": {},
+	})
+	plan := planFor(t, root)
+	plan.Add(Open(host+"/libmpifort.so.12"), "libmpifort.so.12")
+	check.Equal(t, describeBinds(t, plan, host), []string{"HOST/libmpifort.so.12:/opt/host-mpi/libmpifort.so.12"})
+	check.Equal(t, plan.LibraryPath(), "/opt/host-mpi:/usr/lib/python3.11/site-packages/solver")
+}
+
 func TestADependencyThatNeedsANewerGLIBCIsNamed(t *testing.T) {
 	host := writeLibraries(t, libraries{
 		"libnet.so.1": {Needed: []string{"libdeep.so.1"}},
@@ -124,7 +153,7 @@ func TestADependencyThatNeedsANewerGLIBCIsNamed(t *testing.T) {
 			Imports: []string{"malloc@GLIBC_2.17@libc.so.6", "dlopen@GLIBC_2.34@libc.so.6"},
 		},
 	})
-	problems := newPlan(t, nil).Add(Open(host+"/libnet.so.1"), "libnet.so.1")
+	problems := planFor(t, writeImage(t, nil)).Add(Open(host+"/libnet.so.1"), "libnet.so.1")
 	check.Equal(t, problems.OldGLIBC, &VersionNeed{File: host + "/libdeep.so.1", Version: "GLIBC_2.34"})
 }
 
@@ -136,7 +165,7 @@ func TestPluginsBringTheirDependenciesUnlessTheyAreBroken(t *testing.T) {
 		"lib/libfabric/libcxi-fi.so":  {Needed: []string{"libcxi.so.1"}},
 		"lib/libfabric/libgone-fi.so": {Needed: []string{"libspare.so.1", "libgone.so.1"}},
 	})
-	plan := newPlan(t, nil)
+	plan := planFor(t, writeImage(t, nil))
 	problems := plan.Add(Open(host+"/lib/libfabric.so.1"), "libfabric.so.1")
 
 	check.Equal(t, describeBinds(t, plan, host), []string{
@@ -158,7 +187,7 @@ func TestTwoLibrariesShareTheFirstCopyThatServesBoth(t *testing.T) {
 			"mpi/libmpi.so.12":      {Needed: []string{"libfabric.so.1"}, Imports: []string{imported}},
 			"mpi/libfabric.so.1":    {Exports: []string{"fi_old", "fi_new"}},
 		})
-		plan := newPlan(t, nil)
+		plan := planFor(t, writeImage(t, nil))
 		plan.Add(Open(host+"/plugin/libnccl-net.so"), "libnccl-net.so")
 		plan.Add(Open(host+"/mpi/libmpi.so.12"), "libmpi.so.12")
 
@@ -171,7 +200,7 @@ func TestTwoLibrariesShareTheFirstCopyThatServesBoth(t *testing.T) {
 }
 
 func TestAnUnreadLibraryLooksBesideItselfOnlyUnderItsOwnPrefix(t *testing.T) {
-	plan := newPlan(t, nil)
+	plan := planFor(t, writeImage(t, nil))
 	check.Equal(t, plan.LibraryPath(), "")
 
 	plan.AddUnread("/sw/mpi/lib/libmpi.so.40", "libmpi.so.40")

@@ -5,7 +5,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/loader"
@@ -48,6 +47,9 @@ func (f hostFile) name() string {
 	}
 	return f.library.Name()
 }
+
+func (f hostFile) onHost() string      { return f.path }
+func (f hostFile) inContainer() string { return hostlibs.PathOf(f.name()) }
 
 // translate works out how a target runs through a site's Wi4MPI, and checks that it can.
 func (h Host) translate(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.Finding) {
@@ -145,15 +147,16 @@ func (t translation) ownLibraries() []*loader.Mapping {
 	return libraries
 }
 
-// preloaded returns the libraries that every rank loads first, in that order.
-func (t translation) preloaded() []hostFile {
+// preload returns the libraries that every rank loads first, in that order, given where it finds the host's.
+func (t translation) preload(locate func(hostFile) string) []string {
 	switch {
 	case t.usesInterface():
-		return nil
+		// The translator needs its symbols, which Python would keep local to the module that loads it.
+		return []string{t.target.Linkage.MPI.Real}
 	case t.fortran.path == "":
-		return []hostFile{t.translator, t.libmpi}
+		return []string{locate(t.translator), locate(t.libmpi)}
 	default:
-		return []hostFile{t.translator, t.fortran, t.libmpi}
+		return []string{locate(t.translator), locate(t.fortran), locate(t.libmpi)}
 	}
 }
 
@@ -186,20 +189,18 @@ func (t translation) inContainer(plan *hostlibs.Plan) (*Replacement, []abi.Findi
 		}
 	}
 
-	locate := func(file hostFile) string { return hostlibs.PathOf(file.name()) }
-	replacement := &Replacement{Binds: plan.Binds(), LibraryPath: plan.LibraryPath(), Variables: t.variables(locate)}
-	for _, file := range t.preloaded() {
-		replacement.Preload = append(replacement.Preload, locate(file))
+	replacement := &Replacement{
+		Binds:       plan.Binds(),
+		LibraryPath: plan.LibraryPath(),
+		Preload:     t.preload(hostFile.inContainer),
+		Variables:   t.variables(hostFile.inContainer),
 	}
 	return replacement, reportProblems(problems, t.site, plan.Image)
 }
 
 // inEnvironment names the libraries where they are, for a job with no container.
 func (t translation) inEnvironment() *Replacement {
-	replacement := &Replacement{Variables: t.variables(func(file hostFile) string { return file.path })}
-	for _, file := range t.preloaded() {
-		replacement.Preload = append(replacement.Preload, file.path)
-	}
+	replacement := &Replacement{Preload: t.preload(hostFile.onHost), Variables: t.variables(hostFile.onHost)}
 	if t.usesInterface() {
 		return replacement
 	}
@@ -239,6 +240,8 @@ func (t translation) variables(locate func(hostFile) string) []string {
 		"WI4MPI_RUN_MPIIO_F_LIB=" + fortran,
 		"WI4MPI_TO=" + string(t.to),
 	}
+	// mpi4py's fast reductions free a communicator in a callback, where Wi4MPI translates no calls.
+	variables = append(variables, "MPI4PY_RC_FAST_REDUCE=0")
 	if t.site.Wi4MPI != "" {
 		// MPI_Init prints it.
 		variables = append(variables, "WI4MPI_VERSION="+t.site.Wi4MPI)
@@ -248,11 +251,6 @@ func (t translation) variables(locate func(hostFile) string) []string {
 	}
 	// mpi4py's wheels have a module for each family, and would choose by the symbols of the host's library.
 	return append(variables, "WI4MPI_FROM="+string(t.from), "MPI4PY_MPIABI="+t.target.Manifest.MPI.Family)
-}
-
-// hasPreloadSeparator reports whether the loader would split a library's path, for which it has no quoting.
-func (f hostFile) hasPreloadSeparator() bool {
-	return strings.ContainsAny(f.path, " :")
 }
 
 // findLaunchers returns the paths of the launchers that come with an MPI, by their usual names.

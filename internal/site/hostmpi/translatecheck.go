@@ -9,6 +9,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/loader"
+	"stackbuild/internal/base/version"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/site/runtimes"
 )
@@ -49,20 +50,36 @@ func (t translation) findObstacle() *abi.Finding {
 	}
 
 	if !t.target.Facts.OnHost && runtimes.Of(site).MountsOnlyDirectories {
-		return obstacle(abi.Warning, `set mpi_mode = "bind", and `+t.target.Facts.HostMPIFix(site),
+		return obstacle(abi.Warning, t.fixWithoutWi4MPI(),
 			"%s cannot bind the files of Wi4MPI into a container"+noLine, runtimes.Of(site).Name)
 	}
-	preloaded := t.preloaded()
-	if index := slices.IndexFunc(preloaded, hostFile.hasPreloadSeparator); index >= 0 && t.target.Facts.OnHost {
-		return obstacle(abi.Error, "install it under a path with no space or colon",
-			"LD_PRELOAD cannot name %q", preloaded[index].path)
+	for _, file := range t.preload(hostFile.onHost) {
+		// The loader splits its list at these, and has no quoting.
+		if t.target.Facts.OnHost && strings.ContainsAny(file, " :") {
+			return obstacle(abi.Error, "install it under a path with no space or colon",
+				"LD_PRELOAD cannot name %q", file)
+		}
 	}
 	return nil
 }
 
+// fixWithoutWi4MPI says how the target can call the host's MPI directly. An image of the host's family is not
+// enough, because Wi4MPI translates within a family too.
+func (t translation) fixWithoutWi4MPI() string {
+	const bind = `set mpi_mode = "bind"`
+	switch {
+	case t.target.Facts.OnHost:
+		return t.target.Facts.HostMPIFix(t.site)
+	case t.isWithinFamily():
+		return bind
+	default:
+		return bind + ", and " + t.target.Facts.HostMPIFix(t.site)
+	}
+}
+
 // check checks the libraries that are on this machine, and says which are not.
 func (t translation) check() []abi.Finding {
-	var findings []abi.Finding
+	findings := t.checkMPI4Py()
 	var unread []string
 	for _, file := range []hostFile{t.translator, t.libmpi} {
 		if file.library == nil {
@@ -86,6 +103,26 @@ func (t translation) check() []abi.Finding {
 		return findings
 	}
 	return slices.Concat(findings, t.checkSymbols(), t.checkFortran())
+}
+
+// checkMPI4Py reports an mpi4py that sends the sizes of Python objects as MPI_COUNT, which it does from release 4.
+// That datatype is missing from Wi4MPI's table of constants, and only a translator to Open MPI shows if it has it.
+func (t translation) checkMPI4Py() []abi.Finding {
+	release := t.target.Facts.Versions["mpi4py"]
+	if version.Major(release) < 4 {
+		return nil
+	}
+	isCount := func(symbol string) bool { return symbol == "ompi_mpi_count" }
+	if t.translator.library != nil && len(importsWhere(t.translator.library.Mapping, isCount)) > 0 {
+		return nil
+	}
+
+	message := fmt.Sprintf("mpi4py %s uses MPI_COUNT in its collectives of Python objects, such as bcast and "+
+		"allreduce; Wi4MPI 3.7.1 crashes on that datatype, and that of %s is not known to translate it; "+
+		"collectives of buffers, such as Bcast and Allreduce, work", release, t.site.Name)
+	finding := rules.SiteWi4MPI.Finding(abi.Warning, message, t.fixWithoutWi4MPI())
+	finding.Source = "https://github.com/cea-hpc/wi4mpi/blob/v3.7.1/generator/C/init_conf.txt"
+	return []abi.Finding{finding}
 }
 
 // openMPISymbol matches the handles and constants of Open MPI, which a translator to it links against.
@@ -118,7 +155,10 @@ func (t translation) users() []*loader.Mapping {
 	return users
 }
 
+var mpiFunction = regexp.MustCompile(`^P?MPIX?_[A-Z][a-z_]`)
+
 // checkSymbols reports each of the target's files that imports MPI symbols which Wi4MPI does not translate.
+// Functions matter within a family too, since Wi4MPI numbers by itself the objects that a program creates.
 func (t translation) checkSymbols() []abi.Finding {
 	replaced := t.ownLibraries()
 	if t.isWithinFamily() {
@@ -127,8 +167,8 @@ func (t translation) checkSymbols() []abi.Finding {
 	}
 	isUntranslated := func(symbol string) bool {
 		isFromMPI := slices.ContainsFunc(replaced, func(own *loader.Mapping) bool { return defines(own, symbol) })
-		needsNoTranslation := t.isWithinFamily() && t.libmpi.library.Provides(symbol)
-		return isFromMPI && !needsNoTranslation && !defines(t.translator.library.Mapping, symbol)
+		isHandleOfHost := t.isWithinFamily() && !mpiFunction.MatchString(symbol) && t.libmpi.library.Provides(symbol)
+		return isFromMPI && !isHandleOfHost && !defines(t.translator.library.Mapping, symbol)
 	}
 	isUndefined := func(symbol string) bool { return !t.libmpi.library.Provides(symbol) }
 
@@ -138,12 +178,12 @@ func (t translation) checkSymbols() []abi.Finding {
 		if len(missing) == 0 {
 			continue
 		}
-		severity, consequence := abi.Warning, "a call of one would reach the host's MPI untranslated, and crash"
+		severity, consequence := abi.Warning, "a call of one would reach the host's MPI untranslated, and may crash"
 		if slices.ContainsFunc(missing, isUndefined) {
 			severity, consequence = abi.Error, "it would not load"
 		}
 		message := describeMissing(user, missing, t.translator.path, t.site) + ", so " + consequence
-		findings = append(findings, rules.SiteWi4MPI.Finding(severity, message, t.target.Facts.HostMPIFix(t.site)))
+		findings = append(findings, rules.SiteWi4MPI.Finding(severity, message, t.fixWithoutWi4MPI()))
 	}
 	return findings
 }
