@@ -157,6 +157,7 @@ func exampleProject(t *testing.T) string {
 	dir := t.TempDir()
 	files := fstest.MapFS{
 		"topaz.hcl":    {Data: []byte(`site "topaz" {}`)},
+		"aws.hcl":      {Data: []byte(`site "aws" { fabric = "efa" }`)},
 		"src/a.py":     {},
 		"ops/setup.py": {},
 		"ops.patch":    {},

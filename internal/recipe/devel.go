@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/stack"
@@ -41,7 +42,7 @@ func (b *builder) addDevelTools() {
 		"OMPI_CXX":  "g++",
 		"MPICH_CC":  "gcc",
 		"MPICH_CXX": "g++",
-		"PATH":      develBin + ":" + parseEnv(b.recipe.Env)["PATH"],
+		"PATH":      develBin + ":" + environ.Parse(b.recipe.Env)["PATH"],
 	}
 	if b.build.HasKernels() {
 		env["CUDA_HOME"] = CUDAPrefix

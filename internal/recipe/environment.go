@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/plan"
 )
 
@@ -14,7 +15,7 @@ import (
 func defaultEnv(build plan.Build, base *abi.Image) []string {
 	env := map[string]string{"PATH": defaultPATH, "LANG": "C.UTF-8"}
 	if base != nil {
-		for name, value := range parseEnv(withoutPythonPaths(base.Env)) {
+		for name, value := range environ.Parse(withoutPythonPaths(base.Env)) {
 			if name == "PATH" {
 				value = stackPrefix + "/bin:" + value
 			}
@@ -60,19 +61,9 @@ func withGKEDriver(libraryPath string) string {
 	}
 }
 
-// parseEnv turns a list of NAME=VALUE into a map. The last entry for a name wins.
-func parseEnv(list []string) map[string]string {
-	env := map[string]string{}
-	for _, variable := range list {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
-	}
-	return env
-}
-
 // setVariables returns a list of NAME=VALUE with some variables added or replaced, sorted by name.
 func setVariables(list []string, values map[string]string) []string {
-	env := parseEnv(list)
+	env := environ.Parse(list)
 	maps.Copy(env, values)
 
 	var sorted []string

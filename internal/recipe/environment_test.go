@@ -5,6 +5,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/plan"
 	"stackbuild/test/check"
 )
@@ -13,7 +14,7 @@ func TestOnlyCUDAImagesLookForGKEsDriver(t *testing.T) {
 	libraryPath := func(cuda *plan.CUDA, baseEnv ...string) string {
 		build := plan.Build{CUDA: cuda}
 		build.Wheel.Name = frameworks.MXNet
-		return parseEnv(defaultEnv(build, &abi.Image{Env: baseEnv}))["LD_LIBRARY_PATH"]
+		return environ.Parse(defaultEnv(build, &abi.Image{Env: baseEnv}))["LD_LIBRARY_PATH"]
 	}
 	check.Equal(t, libraryPath(nil), "")
 	check.Equal(t, libraryPath(&plan.CUDA{}), "/usr/local/nvidia/lib64")

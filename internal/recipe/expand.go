@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/base/set"
 )
 
@@ -19,7 +20,7 @@ var loaderTokens = []string{"ORIGIN", "LIB", "PLATFORM"}
 // withDeclaredEnv adds a stack's env to an image's variables. A value may refer to those, and to the rest of env.
 // unset describes the references that stay as they were written, because the image has no such variable.
 func withDeclaredEnv(image []string, declared map[string]string) (env, unset []string) {
-	e := &expander{image: parseEnv(image), declared: declared}
+	e := &expander{image: environ.Parse(image), declared: declared}
 	expanded := map[string]string{}
 	for name := range declared {
 		expanded[name], _ = e.lookup(name)

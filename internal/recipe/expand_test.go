@@ -3,6 +3,8 @@ package recipe
 import (
 	"strings"
 	"testing"
+
+	"stackbuild/internal/base/environ"
 )
 
 func TestEnvRefersToTheImagesVariables(t *testing.T) {
@@ -17,7 +19,7 @@ func TestEnvRefersToTheImagesVariables(t *testing.T) {
 		{name: "X", value: "${PATH:-/a}", want: "${PATH:-/a}", unset: "$PATH in X"},
 	} {
 		env, unset := withDeclaredEnv(image, map[string]string{test.name: test.value, "ROOT": "/opt/project"})
-		if got := parseEnv(env)[test.name]; got != test.want || strings.Join(unset, ", ") != test.unset {
+		if got := environ.Parse(env)[test.name]; got != test.want || strings.Join(unset, ", ") != test.unset {
 			t.Errorf("%s=%s gave %q and %q, want %q and %q", test.name, test.value, got, unset, test.want, test.unset)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestEveryFrameworkHasASelfTestBackEnd(t *testing.T) {
-	const signature = "def start() -> Backend:"
+	const signature = "def start(ranks: Optional[int]) -> Backend:"
 	for _, framework := range frameworks.All() {
 		backend := framework.Name + "_backend.py"
 		source, err := embedded.ReadFile(selfTestPackage + "/" + backend)

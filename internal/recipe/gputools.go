@@ -6,6 +6,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
@@ -24,7 +25,7 @@ func (b *builder) addGPUTools(root []Name) []Name {
 		return root
 	}
 
-	env := parseEnv(b.recipe.Env)
+	env := environ.Parse(b.recipe.Env)
 	settings = append(settings, "PATH="+env["PATH"], "CUDA_HOME="+env["CUDA_HOME"], "CUDA_PATH="+env["CUDA_PATH"])
 	b.addImageStep(Step{
 		Name:    gpuToolsStep,

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/base/set"
 )
 
@@ -55,7 +56,7 @@ func stepIngredients(step Step, earlier map[Name]Ingredients) Ingredients {
 	for name, content := range step.Scripts {
 		ingredients[name] = shortHash(string(content))
 	}
-	for name, value := range parseEnv(step.Env) {
+	for name, value := range environ.Parse(step.Env) {
 		ingredients["$"+name] = shortHash(value)
 	}
 	return ingredients

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/image/layer"
 )
 
@@ -75,7 +76,7 @@ func (b *builder) addCommand(command shellCommand, root []Name) []Name {
 // even for HOME, and the image's PYTHONPATH is kept.
 func (b *builder) commandEnv() []string {
 	overrides := map[string]string{}
-	for name, value := range parseEnv(b.recipe.Env) {
+	for name, value := range environ.Parse(b.recipe.Env) {
 		_, isDeclared := b.build.Declared.Env[name]
 		if isDeclared || name == "PYTHONPATH" {
 			overrides[name] = value

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi/frameworks"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/rules"
@@ -150,7 +151,7 @@ func (b *builder) interpreterOf(script string) []string {
 	if path.Ext(script) != ".sh" {
 		return []string{"python", "/recipe/run_python_test.py"}
 	}
-	imageBashEnv := parseEnv(b.recipe.Env)["BASH_ENV"]
+	imageBashEnv := environ.Parse(b.recipe.Env)["BASH_ENV"]
 	return []string{"env", "IMAGE_BASH_ENV=" + imageBashEnv, "BASH_ENV=/recipe/strict-shell.sh", "bash"}
 }
 

@@ -40,7 +40,8 @@ var Chapters = []Chapter{
 		Rules: []*Rule{
 			SiteDriver, SiteCompat,
 			SiteGPU, SitePTX, SiteCuDNN, SiteTriton, IdleGPUs, SiteCPU, SitePeers, SiteMPI, SitePMI,
-			SiteWi4MPI, SiteFabric, SiteNCCLFabric, SiteNCCLPlugin, SiteGLIBC, SiteCompression, SiteConflict, PinStanding,
+			SiteWi4MPI, SiteFabric, SiteNCCLFabric, SiteNCCLPlugin, SiteGLIBC, SiteCompression, SiteBind, SiteConflict,
+			PinStanding,
 		},
 	},
 	{

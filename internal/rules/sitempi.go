@@ -124,7 +124,7 @@ func checkHostLauncher(f *Facts, site abi.Site, r *report) {
 			cmp.Or(site.Launcher, abi.Mpiexec), hostMPI, site.Name, f.owner(), imageMPI)
 	case site.Launcher == "" && len(site.PMI) == 0:
 		r.add(abi.Warning, `if jobs start with srun, add launcher = "srun" to the site`,
-			"the mpirun of %s on %s cannot start %s %s", hostMPI, site.Name, f.owner(), imageMPI)
+			"the mpirun of %s on %s cannot start %s %s, so it needs srun", hostMPI, site.Name, f.owner(), imageMPI)
 	}
 }
 
@@ -187,6 +187,13 @@ func checkSitePMI(f *Facts, r *report) {
 
 // checkPMIPlugins checks that a site's srun has a plugin for one of an MPI's protocols.
 func checkPMIPlugins(site abi.Site, mpi string, protocols []string, r *report) {
+	if len(protocols) == 0 {
+		if site.Launcher == abi.Srun || len(site.PMI) > 0 {
+			r.add(abi.Warning, `use an MPI that was built with PMIx or PMI-2, or set launcher = "mpirun" in the site`,
+				"%s shows no PMI, so srun on %s may start each rank as a world of its own", mpi, site.Name)
+		}
+		return
+	}
 	if len(site.PMI) == 0 {
 		if site.Launcher == abi.Srun {
 			r.add(abi.Warning, "add pmi to the site, from `srun --mpi=list`",

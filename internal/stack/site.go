@@ -3,7 +3,6 @@ package stack
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -112,10 +111,6 @@ func (d *decoder) applySiteAttributes(site abi.Site, attributes hcl.Attributes) 
 		}
 	}
 
-	bindsHaveComma := strings.Contains(strings.Join(site.Binds, ""), ",")
-	if binds := attributes["binds"]; binds != nil && site.Runtime == abi.Enroot && bindsHaveComma {
-		d.errorf(binds.Expr.Range(), "Invalid binds", "enroot cannot bind a path with a comma. Bind a link to it.")
-	}
 	d.checkScheduler(site, attributes)
 	return site
 }

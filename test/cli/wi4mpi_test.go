@@ -69,7 +69,7 @@ func TestTheLineTranslatesMPICHToOpenMPI(t *testing.T) {
 		"HOST/" + toOpenMPI + ":/opt/env/lib/libmpi.so.12:ro",
 		"HOST/" + toOpenMPI + ":/opt/host-mpi/libwi4mpi_MPICH_OMPI.so:ro",
 		"HOST/mpi/lib/libmpi.so.40:/opt/host-mpi/libmpi.so.40:ro",
-		"HOST/mpi:HOST/mpi:ro",
+		"HOST/mpi",
 		"HOST/mpi/lib/libmpi_mpifh.so.40:/opt/host-mpi/libmpi_mpifh.so.40:ro",
 		"LD_LIBRARY_PATH=/opt/host-mpi",
 		"WI4MPI_RUN_MPI_C_LIB=/opt/host-mpi/libmpi.so.40",
@@ -217,7 +217,7 @@ func TestAwayFromTheClusterTheLineComesWithAWarning(t *testing.T) {
 	checkOn(t, m, image, lines).Expect(0, "warning [site-wi4mpi]", "this machine has no /absent/"+toOpenMPI,
 		"run `stackbuild check` on irene; if this is it, correct wi4mpi_root")
 	check.Contains(t, strings.Join(outcomeOn(t, m, image, lines).Command, " "),
-		" /absent/"+toOpenMPI+":/opt/env/lib/libmpi.so.12:ro ", " /absent/mpi:/absent/mpi:ro ",
+		" /absent/"+toOpenMPI+":/opt/env/lib/libmpi.so.12:ro ", " --bind /absent/mpi ",
 		" LD_LIBRARY_PATH=/opt/host-mpi:/absent/mpi/lib ",
 		" LD_PRELOAD=/opt/host-mpi/libwi4mpi_MPICH_OMPI.so:/opt/host-mpi/libmpi.so.40 ")
 }
@@ -282,4 +282,33 @@ func TestMPI4Py4NeedsAWi4MPIThatKnowsMPICount(t *testing.T) {
 	m.Write(t, "mpi/lib/libmpi.so.40", string(harness.MPILibrary(abi.OpenMPI, count...).Bytes()))
 	m.Write(t, toOpenMPI, string(elftest.Library{Exports: harness.MPIFunctions, Imports: count}.Bytes()))
 	check.Equal(t, outcomeOn(t, m, "oci:images:4.1.1", lines).Verdict, abi.OK)
+}
+
+func TestTheLineIsForTheMPIThatWasMeasured(t *testing.T) {
+	t.Parallel()
+	m := harness.NewMachine(t)
+	lines := slices.DeleteFunc(m.WriteWi4MPI(t, "3.7.1", abi.OpenMPI), func(line string) bool {
+		return strings.HasPrefix(line, "mpi ")
+	})
+	outcome := outcomeOn(t, m, m.WriteHorovodImage(t, abi.MPICH), append(lines, `mpi = "mpich"`))
+	check.Contains(t, outcome.Launch, "WI4MPI_TO=OMPI", "PMIX_MCA_gds=hash")
+}
+
+func TestInstallingRefusesWhatCheckRefuses(t *testing.T) {
+	t.Parallel()
+	m := harness.NewMachine(t)
+	image := m.WriteHorovodImage(t, abi.MPICH)
+	lines := append(m.WriteWi4MPI(t, "3.7.1", abi.OpenMPI), `wi4mpi = "3.7.1"`)
+	m.Start(t, "pin", image, "--name", "tf", "--site", m.WriteSite(t, "irene", lines...)).Expect(0)
+
+	m.WriteWi4MPI(t, "3.7.0", abi.OpenMPI)
+	m.Start(t, "pin", "--install", "modules").Expect(errkind.ExitRejected, "has Wi4MPI 3.7.0")
+}
+
+func TestShifterCannotReplaceOpenMPI(t *testing.T) {
+	t.Parallel()
+	m := harness.NewMachine(t)
+	site := m.WriteSite(t, "nersc", `runtime = "shifter"`, `mpi = "openmpi"`, `mpi_mode = "bind"`)
+	m.Start(t, "check", m.WriteHorovodImage(t, abi.OpenMPI), "--site", site).
+		Expect(errkind.ExitRejected, "has no hook for openmpi")
 }

@@ -14,8 +14,8 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
-	"stackbuild/internal/audit/jobenv"
 	"stackbuild/internal/audit/targets"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/rules"
 	"stackbuild/test/check"
 )
@@ -60,7 +60,7 @@ var usesOfPackages = map[string]string{
 func TestAuditAgreesWithTheInstalledEnvironment(t *testing.T) {
 	visibleGPUs(t)
 	installed := askPython(t)
-	options := targets.Options{Variables: jobenv.FromList(os.Environ()), Scratch: t.TempDir}
+	options := targets.Options{Variables: environ.Parse(os.Environ()), Scratch: t.TempDir}
 	result, err := targets.Audit(t.Context(), installed.Executable, options)
 	check.NoError(t, err)
 	for _, finding := range result.Findings {

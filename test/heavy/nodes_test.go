@@ -161,6 +161,8 @@ func useOpenMPI(release string) func(*testing.T) string {
 		t.Helper()
 		prefix := harness.CondaPrefix(t, "openmpi="+release)
 		return "export PATH=" + prefix + "/bin:$PATH OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 " +
+			// The other host would find the daemon of a system's Open MPI first, if one is installed.
+			"OMPI_MCA_orte_launch_agent=" + prefix + "/bin/orted " +
 			"OMPI_MCA_plm_rsh_agent=/run/ssh PRTE_MCA_plm_ssh_agent=/run/ssh\n"
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"stackbuild/internal/base/environ"
 )
 
 // Every pair of statements is either refused with its line, or read as bash runs it.
@@ -54,7 +56,7 @@ func TestNoScriptIsSilentlyMisread(t *testing.T) {
 			bash := exec.Command("bash", "-c", text+`printf '%s|' "$`+strings.Join(names, `" "$`)+`"`)
 			bash.Env = append([]string{"HOME=/home/me"}, imageVariables...)
 			want, err := bash.Output()
-			job = Apply(job, FromList(imageVariables))
+			job = Apply(job, environ.Parse(imageVariables))
 			got := ""
 			for _, name := range names {
 				got += job[name] + "|"

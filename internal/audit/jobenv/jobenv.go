@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/textfile"
 )
@@ -38,7 +39,7 @@ const maxFileSize = 4 << 20
 // Pass the result to [Apply], since a value may extend the target's own.
 func Read(source string) (map[string]string, error) {
 	if source == "current" {
-		variables := FromList(os.Environ())
+		variables := environ.Parse(os.Environ())
 		variables["PWD"], _ = os.Getwd()
 		return variables, nil
 	}
@@ -53,17 +54,6 @@ func Read(source string) (map[string]string, error) {
 			"cannot read the variables: %v; give --env current, or a file that `env >FILE` wrote in the job", err)
 	}
 	return parse(source, data)
-}
-
-// FromList turns a list of NAME=VALUE into a map.
-func FromList(list []string) map[string]string {
-	variables := map[string]string{}
-	for _, variable := range list {
-		if name, value, found := strings.Cut(variable, "="); found {
-			variables[name] = value
-		}
-	}
-	return variables
 }
 
 // Apply returns a target's variables with a job's applied on top. Either map may be nil.

@@ -13,6 +13,7 @@ import (
 	"stackbuild/internal/audit/jobenv"
 	"stackbuild/internal/audit/measure"
 	"stackbuild/internal/audit/rootfs"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/image/shellenv"
 	"stackbuild/internal/lock"
@@ -80,7 +81,7 @@ func ReadLayers(ctx context.Context, from *oci.Image, scratch string) ([]rootfs.
 // containerVariables returns the environment variables that a container of the image starts with.
 func containerVariables(opened *oci.Image) map[string]string {
 	config := opened.Config.Config
-	variables := jobenv.FromList(config.Env)
+	variables := environ.Parse(config.Env)
 	variables["PWD"] = config.WorkingDir
 
 	runsAsRoot := config.User == "" || config.User == "root" || config.User == "0"

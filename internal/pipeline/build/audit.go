@@ -8,8 +8,8 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
-	"stackbuild/internal/audit/jobenv"
 	"stackbuild/internal/audit/rootfs"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/lock"
@@ -35,7 +35,7 @@ func (j *job) audit(
 	declared := j.spec.Cell.Declared
 	report, err := auditWithCondaRecords(ctx, contents.condaRecords, audit.Target{
 		Root:      contents.root,
-		Variables: jobenv.FromList(r.Env),
+		Variables: environ.Parse(r.Env),
 		Command:   defaultCommand,
 		Sites:     declared.Sites,
 	})

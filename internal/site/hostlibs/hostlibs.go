@@ -10,13 +10,13 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
 	"stackbuild/internal/audit/elffile"
 	"stackbuild/internal/audit/loader"
 	"stackbuild/internal/audit/rootfs"
+	"stackbuild/internal/base/environ"
 )
 
 // A Library is a shared library on this machine, loaded into a simulated process with all its dependencies.
@@ -41,7 +41,7 @@ func Open(file string, searchDirs ...string) *Library {
 	}
 	file = root.Real(file)
 
-	libraryPath := JoinPath(slices.Concat(searchDirs, []string{path.Dir(file), os.Getenv("LD_LIBRARY_PATH")})...)
+	libraryPath := environ.JoinPath(slices.Concat(searchDirs, []string{path.Dir(file), os.Getenv("LD_LIBRARY_PATH")})...)
 	variables := map[string]string{"LD_LIBRARY_PATH": libraryPath}
 	if pml, isSet := os.LookupEnv("OMPI_MCA_pml"); isSet {
 		variables["OMPI_MCA_pml"] = pml
@@ -83,10 +83,4 @@ func (l *Library) Missing() []loader.Missing {
 // DescribeMPI measures a library that is an MPI's.
 func (l *Library) DescribeMPI() *abi.MPI {
 	return audit.DescribeMPI(l.root, l.system, l.variables, l.Real)
-}
-
-// JoinPath joins directories or search paths into one. It drops the empty ones, which would mean the
-// working directory.
-func JoinPath(parts ...string) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), ":")
 }

@@ -9,6 +9,7 @@ import (
 	"stackbuild/internal/audit"
 	"stackbuild/internal/audit/elffile"
 	"stackbuild/internal/audit/loader"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/site/runtimes"
 )
 
@@ -96,7 +97,7 @@ func (p *Plan) LibraryPath() string {
 	if len(p.binds) == 0 {
 		return ""
 	}
-	return JoinPath(Dir, JoinPath(p.searchDirs...), p.Image.LibraryPath)
+	return environ.JoinPath(Dir, environ.JoinPath(p.searchDirs...), p.Image.LibraryPath)
 }
 
 // PathOf returns the path in the container of the library that was added for a soname.
@@ -119,7 +120,7 @@ func (p *Plan) bindFile(file, soname string) {
 	}
 	// The library looks for its settings, messages and plugins under the prefix that it was built for.
 	if prefix := InstallPrefix(file); prefix != "" {
-		p.bind(prefix, prefix)
+		p.binds = runtimes.AddBind(p.binds, runtimes.InPlace(prefix))
 	}
 }
 

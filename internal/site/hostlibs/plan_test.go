@@ -53,8 +53,8 @@ func describeBinds(t *testing.T, plan *Plan, host string) []string {
 	t.Helper()
 	var binds []string
 	for _, bind := range plan.Binds() {
-		if !bind.ReadOnly {
-			t.Errorf("a job could write to %s", bind.Source)
+		if !bind.ReadOnly && bind.Source != bind.Target {
+			t.Errorf("a job could overwrite %s through %s", bind.Source, bind.Target)
 		}
 		binds = append(binds, strings.ReplaceAll(bind.Source+":"+bind.Target, host, "HOST"))
 	}

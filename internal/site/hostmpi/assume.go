@@ -7,6 +7,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/site/hostlibs"
 	"stackbuild/internal/site/runtimes"
@@ -37,8 +38,8 @@ func assume(site abi.Site, image audit.Linkage, family string) (*Replacement, []
 		Binds: []runtimes.Bind{{Source: site.MPILibrary, Target: image.MPI.Real, ReadOnly: true}},
 	}
 	if prefix := hostlibs.InstallPrefix(site.MPILibrary); prefix != "" {
-		replacement.Binds = append(replacement.Binds, runtimes.Bind{Source: prefix, Target: prefix, ReadOnly: true})
-		replacement.LibraryPath = hostlibs.JoinPath(path.Dir(site.MPILibrary), image.LibraryPath)
+		replacement.Binds = append(replacement.Binds, runtimes.InPlace(prefix))
+		replacement.LibraryPath = environ.JoinPath(path.Dir(site.MPILibrary), image.LibraryPath)
 	}
 	message += ", and the launch line may not bind all that it needs"
 	return replacement, []abi.Finding{rules.SiteMPI.Finding(abi.Warning, message, fix)}
@@ -71,7 +72,7 @@ func describeHookSoname(site abi.Site, image audit.Linkage, family string) strin
 func warnOfUnknownLibrary(site abi.Site, image audit.Linkage, family string) abi.Finding {
 	message := site.Name + " does not say where its MPI library is, so its symbols were not checked"
 	switch {
-	case !runtimes.Of(site).HasMPIHook:
+	case !runtimes.Of(site).HasMPIHook(family):
 		message += ", and unless the site's binds replace it, the launch line runs the image's own"
 	case image.MPI.Soname != hookSonames[family]:
 		message = describeHookSoname(site, image, family)

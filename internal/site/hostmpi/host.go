@@ -2,12 +2,15 @@ package hostmpi
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/targets"
+	"stackbuild/internal/rules"
 	"stackbuild/internal/site/hostlibs"
+	"stackbuild/internal/site/runtimes"
 	"stackbuild/internal/site/wi4mpi"
 )
 
@@ -82,12 +85,18 @@ func (h Host) Replace(site abi.Site, plan *hostlibs.Plan) (*Replacement, []abi.F
 	}
 
 	family := h.target.Manifest.MPI.Family
+	runtime := runtimes.Of(site)
 	switch {
 	case site.MPIMode == abi.Wi4MPI:
 		return h.translate(site, plan)
 	case site.MPI != "" && abi.MPIFamily(site.MPI) != family:
 		// The rules have reported that an MPI of the other family cannot replace the image's.
 		return nil, nil
+	case runtime.MountsOnlyDirectories && !runtime.HasMPIHook(family):
+		message := fmt.Sprintf("%s on %s cannot bind a file and has no hook for %s, so the image's own MPI would run",
+			runtime.Name, site.Name, family)
+		const fix = `set mpi_mode = "hybrid" in the site`
+		return nil, []abi.Finding{rules.SiteMPI.Finding(abi.Error, message, fix)}
 	case h.library == nil:
 		return assume(site, plan.Image, family)
 	default:

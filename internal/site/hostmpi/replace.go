@@ -114,7 +114,7 @@ func (l *hostMPI) showsCapabilities(site abi.Site) bool {
 
 // checkPMI reports a library that has no PMI protocol in common with the site's srun.
 func (l *hostMPI) checkPMI(site abi.Site) []abi.Finding {
-	if site.UsesMPILauncher() || len(site.PMI) == 0 || len(l.measured.PMI) == 0 {
+	if site.NeverUsesSrun() || len(site.PMI) == 0 || len(l.measured.PMI) == 0 {
 		return nil
 	}
 	for _, protocol := range l.measured.PMI {

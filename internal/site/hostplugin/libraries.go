@@ -117,8 +117,7 @@ func (s *Setup) assume(files hostFiles, plan *hostlibs.Plan) {
 	}
 	s.Launch.Binds = plan.Binds()
 	if !files.namesPluginFile() && slices.Contains(s.Launch.LibraryDirs, files.plugin) {
-		dir := runtimes.Bind{Source: files.plugin, Target: files.plugin, ReadOnly: true}
-		s.Launch.Binds = runtimes.AddBind(s.Launch.Binds, dir)
+		s.Launch.Binds = runtimes.AddBind(s.Launch.Binds, runtimes.InPlace(files.plugin))
 	}
 	s.Launch.LibraryDirs = slices.Insert(s.Launch.LibraryDirs, 0, hostlibs.Dir)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/site/runtimes"
 )
 
@@ -50,15 +51,14 @@ func (j Job) containerUnderSrun() []string {
 // container describes what the job needs of the site's runtime.
 func (j Job) container() runtimes.Container {
 	container := runtimes.Container{
-		Image:       j.Image,
-		Binds:       j.Binds(),
-		Variables:   j.variables(),
-		LibraryPath: joinDirs(j.addedLibraryPaths()...),
-		NeedsGPUs:   j.Manifest.CUDA != nil && !j.Site.NoGPUs,
-		HasNoGPUs:   j.Site.NoGPUs,
-		UsesHostMPI: j.HostMPI != nil,
-		// The runtime's hook is only for a site whose MPI the binds do not bring in.
-		NeedsMPIHook:  j.hasMPI() && j.Site.MPIMode == abi.Bind && j.HostMPI == nil,
+		Image:         j.Image,
+		Binds:         j.Binds(),
+		Variables:     j.variables(),
+		LibraryPath:   environ.JoinPath(j.addedLibraryPaths()...),
+		NeedsGPUs:     j.Manifest.CUDA != nil && !j.Site.NoGPUs,
+		HasNoGPUs:     j.Site.NoGPUs,
+		UsesHostMPI:   j.HostMPI != nil,
+		NeedsMPIHook:  j.usesMPIHook(),
 		NeedsNCCLHook: j.NCCL != nil && j.NCCL.UsesHook,
 		HasNCCLPlugin: j.NCCL != nil && !j.NCCL.UsesHook,
 	}
@@ -71,13 +71,19 @@ func (j Job) container() runtimes.Container {
 	return container
 }
 
+// usesMPIHook reports whether the runtime is to bring in the host's MPI, which it does only where the binds do not.
+func (j Job) usesMPIHook() bool {
+	return j.hasMPI() && j.Site.MPIMode == abi.Bind && j.HostMPI == nil &&
+		runtimes.Of(j.Site).HasMPIHook(j.Manifest.MPI.Family)
+}
+
 // Settings returns the variables that the job gives its ranks, as NAME=VALUE, apart from LD_PRELOAD.
 func (j Job) Settings() []string {
-	added := joinDirs(j.addedLibraryPaths()...)
+	added := environ.JoinPath(j.addedLibraryPaths()...)
 	if added == "" {
 		return j.variables()
 	}
-	return append(j.variables(), libraryPathVariable+"="+joinDirs(added, j.LibraryPath))
+	return append(j.variables(), libraryPathVariable+"="+environ.JoinPath(added, j.LibraryPath))
 }
 
 // variables returns the ranks' variables as NAME=VALUE, without the library path. The site's own win.
@@ -116,19 +122,6 @@ func (j Job) addedLibraryPaths() []string {
 	return paths
 }
 
-// joinDirs joins search paths into one that has each directory once. It drops an empty entry, which would mean
-// the working directory, and a reference to the variable itself, which people write out of habit.
-func joinDirs(paths ...string) string {
-	var dirs []string
-	for dir := range strings.SplitSeq(strings.Join(paths, ":"), ":") {
-		isReference := dir == "$"+libraryPathVariable || dir == "${"+libraryPathVariable+"}"
-		if dir != "" && !isReference && !slices.Contains(dirs, dir) {
-			dirs = append(dirs, dir)
-		}
-	}
-	return strings.Join(dirs, ":")
-}
-
 // Binds returns the site's binds, and then those of the launcher, the host's MPI and NCCL's plugin.
 // Where two have one target, the first wins. An environment has none.
 func (j Job) Binds() []runtimes.Bind {
@@ -140,7 +133,10 @@ func (j Job) Binds() []runtimes.Bind {
 	for _, text := range j.Site.Binds {
 		binds = append(binds, runtimes.ParseBind(text))
 	}
-	added := j.launcherBinds()
+	var added []runtimes.Bind
+	if dir := j.LauncherDir(); dir != "" {
+		added = append(added, runtimes.InPlace(dir))
+	}
 	if j.HostMPI != nil {
 		added = slices.Concat(added, j.HostMPI.Binds)
 	}

@@ -37,6 +37,8 @@ type Job struct {
 	NCCL *NCCLPlugin
 	// LibraryPath is the LD_LIBRARY_PATH of the image, or the one that the environment was audited with.
 	LibraryPath string
+	// OutsideJob is for a module's command on a node where the launcher does not run, such as a login node.
+	OutsideJob bool
 }
 
 // Line quotes a command's arguments for a shell, and joins them.
@@ -164,6 +166,11 @@ func (j Job) hasHorovod() bool {
 	return slices.ContainsFunc(j.Manifest.Extensions, func(extension abi.Extension) bool {
 		return extension.Name == "horovod"
 	})
+}
+
+// HasMPIOrHorovod reports whether the image has collectives other than its framework's.
+func (j Job) HasMPIOrHorovod() bool {
+	return j.hasMPI() || j.hasHorovod()
 }
 
 func (j Job) hasPyTorch() bool {

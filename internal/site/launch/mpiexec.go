@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/site/runtimes"
 )
 
 // An mpiLauncher is one implementation of mpirun and mpiexec.
@@ -37,7 +36,7 @@ var (
 	// Source: https://docs.open-mpi.org/en/v5.0.x/man-openmpi/man1/mpirun.1.html
 	openMPI = mpiLauncher{
 		perNode: "--map-by ppr:%s:node",
-		options: []string{"--bind-to", "none", "-x", "PATH"},
+		options: []string{"--bind-to none", "-x PATH"},
 		rank:    "OMPI_COMM_WORLD_RANK", localRank: "OMPI_COMM_WORLD_LOCAL_RANK",
 		localSize: "OMPI_COMM_WORLD_LOCAL_SIZE",
 	}
@@ -96,7 +95,8 @@ func (j Job) mpiLauncherProgram(fallback string) []string {
 
 // placementOptions returns shell text for the options that put perNode ranks on each node, or for none of them if
 // it is "". Where the launcher is unknown there are no options, and the host file alone places the ranks.
-func (j Job) placementOptions(perNode string) string {
+// It leaves out those that the site gives too, because Open MPI refuses a repeat.
+func (j Job) placementOptions(perNode string, siteOptions []option) string {
 	if j.launcherFamily() == "" {
 		return ""
 	}
@@ -110,6 +110,9 @@ func (j Job) placementOptions(perNode string) string {
 	if j.needsPMIxOfPALS() {
 		options = append(options, "--pmi=pmix")
 	}
+	options = slices.DeleteFunc(options, func(text string) bool {
+		return hasOption(siteOptions, parseOptions([]string{text})[0].name)
+	})
 	return strings.Join(options, " ")
 }
 
@@ -144,13 +147,13 @@ func expandOr(name, fallback, operator string) string {
 	return "${" + name + ":" + operator + fallback + "}"
 }
 
-// launcherBinds returns what the container must have of the host in order to reach the launcher.
-func (j Job) launcherBinds() []runtimes.Bind {
-	if !j.hasMPI() || !j.Site.UsesPALS() {
-		return nil
+// LauncherDir returns the host's directory that the container needs in order to reach the launcher, or "".
+// Only the nodes that run jobs have it.
+func (j Job) LauncherDir() string {
+	if j.OutsideJob || !j.hasMPI() || !j.Site.UsesPALS() {
+		return ""
 	}
-	const spool = "/var/run/palsd"
-	return []runtimes.Bind{{Source: spool, Target: spool}}
+	return "/var/run/palsd"
 }
 
 // joinText joins pieces of shell text, some of which may be empty.

@@ -53,7 +53,7 @@ func (j Job) oneNodeGuard() []string {
 
 	// The step in which mpirun starts its daemons may leave out the first node, so its size says nothing.
 	nodes := "${SLURM_JOB_NUM_NODES:-1}"
-	if !j.Site.UsesMPILauncher() {
+	if !j.hasMPI() || j.usesSrun() {
 		nodes = "${SLURM_STEP_NUM_NODES:-" + nodes + "}"
 	}
 	return []string{"sh", "-c", `[ "` + nodes + `" != 1 ] || unset NCCL_NET; exec "$@"`, "sh"}

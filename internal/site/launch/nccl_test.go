@@ -26,6 +26,7 @@ func TestNCCLNetIsDroppedOnlyForOneSlingshotNode(t *testing.T) {
 		{site: abi.Site{Fabric: abi.EFA}, stepNodes: "1", jobNodes: "1", want: abi.OFINetwork},
 	} {
 		job := Job{Site: test.site, Prefix: "/usr", NCCL: &NCCLPlugin{Network: abi.OFINetwork}}
+		job.Manifest.MPI = &abi.MPI{}
 		args := append(job.ContainerCommand(), "sh", "-c", `echo "${NCCL_NET-unset}"`)
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Env = []string{

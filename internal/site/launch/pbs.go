@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/shlex"
+
 	"stackbuild/internal/abi"
 )
 
@@ -30,8 +32,12 @@ func (p pbs) isKnown() bool {
 // They are easy to tell apart, because qsub has no long options.
 func (p pbs) siteOptions() (qsub, launcher []option) {
 	site := p.job.Site
-	for _, each := range parseOptions(site.Qsub) {
+	for i, each := range parseOptions(site.Qsub) {
 		if strings.HasPrefix(each.name, "--") {
+			// A launcher's option may take several values, as in "--mca btl ^openib".
+			if words, err := shlex.Split(site.Qsub[i]); err == nil {
+				each.args = words
+			}
 			launcher = append(launcher, each)
 		} else {
 			qsub = append(qsub, each)
@@ -68,7 +74,10 @@ func (p pbs) whereToLaunch(ranks int, step step) string {
 		size = p.job.spread(ranks, step)
 	}
 	// An interactive job can be no array and has no output files, and qsub cannot be made to wait for it.
-	_, options := selectOptions(p.request(size), "-J", "-o", "-e", "-j", "-k", "-W", "-r", "-I")
+	_, options := selectOptions(p.request(size), "-J", "-o", "-e", "-j", "-k", "-r", "-I")
+	options = slices.DeleteFunc(options, func(each option) bool {
+		return each.is("-W") && strings.Contains(each.value, "block=")
+	})
 	return "run the line inside a job, such as `" + Line(append([]string{"qsub", "-I"}, argsOf(options)...)) + "`"
 }
 
@@ -90,7 +99,7 @@ func (p pbs) launcher(ranks, perNode string, step step) string {
 	_, siteOptions := p.siteOptions()
 	// All launchers know -n and -hostfile. One that was built without support for PBS does not find the file itself.
 	text := joinText(Line(p.job.mpiLauncherProgram(abi.Mpiexec)), "-n", ranks, "-hostfile", nodeFile,
-		p.job.placementOptions(perNode), Line(argsOf(siteOptions)))
+		p.job.placementOptions(perNode, siteOptions), Line(argsOf(siteOptions)))
 	switch {
 	case step.setsRankVariables:
 		text += " " + worldVariables(ranks, `$(head -n 1 "$PBS_NODEFILE")`)

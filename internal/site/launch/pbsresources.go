@@ -62,6 +62,16 @@ func (p pbs) siteSetsSize() bool {
 	})
 }
 
+func (p pbs) siteLayout() layout {
+	if !p.siteSetsSize() {
+		return layout{}
+	}
+	request, _ := p.siteResource("nodes")
+	count, _, _ := strings.Cut(request, ":")
+	nodes, _ := strconv.Atoi(count)
+	return layout{nodes: nodes}
+}
+
 // chunkResources are resources of a node. Beside a select statement, PBS takes them only inside it.
 var chunkResources = []string{"mem", "vmem", "arch", "host", "vnode"}
 

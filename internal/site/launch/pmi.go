@@ -8,7 +8,7 @@ import (
 )
 
 // usesSrun reports whether srun starts the ranks of an MPI, and not the MPI's own launcher. A Slurm site that names
-// no launcher gets the latter only if it has an MPI and lists none of srun's plugins.
+// no launcher gets the latter only if it has an MPI that can start them, and lists none of srun's plugins.
 func (j Job) usesSrun() bool {
 	switch {
 	case runtimes.Of(j.Site).SrunOption != "" && j.Prefix == "":
@@ -16,8 +16,13 @@ func (j Job) usesSrun() bool {
 	case j.Site.NeverUsesSrun():
 		return false
 	default:
-		return j.Site.Launcher == abi.Srun || len(j.Site.PMI) > 0 || j.Site.MPI == ""
+		return j.Site.Launcher == abi.Srun || len(j.Site.PMI) > 0 || !j.hostMPICanLaunch()
 	}
+}
+
+// hostMPICanLaunch reports whether the site has an MPI whose launcher can start the job's ranks.
+func (j Job) hostMPICanLaunch() bool {
+	return j.Site.MPI != "" && (!j.hasMPI() || abi.MPIFamily(j.Site.MPI) == j.runningMPIFamily())
 }
 
 // usesPMIx reports whether the ranks of the job's MPI reach their launcher through PMIx.

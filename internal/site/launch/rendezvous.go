@@ -3,6 +3,7 @@ package launch
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"stackbuild/internal/abi/frameworks"
 )
@@ -99,6 +100,9 @@ func (s step) inContainer(ranks string, rankCommand []string) []string {
 		prefix = slices.Concat(rankCommand, []string{"env", "TORCHELASTIC_RUN_ID=none"})
 	case s.setsRankVariables:
 		prefix = rankCommand
+	case strings.Contains(s.command[0], "="):
+		// The command follows env, which would take such a program for a variable, run nothing and exit with 0.
+		prefix = []string{"sh", "-c", `exec "$@"`, "sh"}
 	}
 	return slices.Concat(prefix, s.command)
 }

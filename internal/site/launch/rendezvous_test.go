@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"stackbuild/internal/abi"
+	"stackbuild/test/check"
 )
 
 // plainTorchOn returns a job for an environment that has PyTorch, and neither Horovod nor MPI.
@@ -188,4 +189,14 @@ func TestAScriptExpectsTheFabricOnlyWhereItCanBeUsed(t *testing.T) {
 			t.Errorf("%s:\n%s", test.name, test.script)
 		}
 	}
+}
+
+func TestAProgramWhosePathLooksLikeAVariableIsRun(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "lr=0.1.sh")
+	check.NoError(t, os.WriteFile(program, []byte("#!/bin/sh\necho trained\n"), 0o755))
+
+	job := Job{Prefix: "/env", Site: abi.Site{Launcher: abi.Mpirun, Env: map[string]string{"A": "1"}}}
+	command := job.LaunchCommand(1, []string{program})
+	output := check.Must(exec.CommandContext(t.Context(), command[0], command[1:]...).Output())
+	check.Equal(t, string(output), "trained\n")
 }

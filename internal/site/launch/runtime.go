@@ -40,11 +40,3 @@ func (j Job) moduleSrunOption() string {
 	}
 	return option + `="$` + runtimes.DefinitionVariable + `"`
 }
-
-// RuntimeAdvice says what the user must do about the parts of the job that its runtime would refuse.
-func (j Job) RuntimeAdvice() []string {
-	if j.Prefix != "" {
-		return nil
-	}
-	return runtimes.Of(j.Site).BindAdvice(j.container().Binds)
-}

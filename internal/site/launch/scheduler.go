@@ -21,6 +21,8 @@ type scheduler interface {
 
 	// siteSetsSize reports whether the site's options overrule the number of nodes that a script asks for.
 	siteSetsSize() bool
+	// siteLayout returns those numbers of the site's options that overrule a script's. Either is 0 if it is not known.
+	siteLayout() layout
 	// directives returns the lines that ask for the resources of some steps. A test gets a time limit.
 	directives(size layout, steps []step, isTest bool) []string
 	// setup returns the commands that come before a script's steps.

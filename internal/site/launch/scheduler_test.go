@@ -7,6 +7,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/site/hostmpi"
+	"stackbuild/test/check"
 )
 
 // directivesOf returns a script's directives on one line, without their marker.
@@ -156,5 +157,44 @@ func TestAnMPIUnderPALSCanReachIt(t *testing.T) {
 	line = Line(job.LaunchCommand(2, nil))
 	if !strings.Contains(line, "--pmi=pmix") || !strings.Contains(line, "PMIX_MCA_gds=hash") {
 		t.Errorf("got %s", line)
+	}
+}
+
+func TestSiteOptionsReachTheirProgramsInAFormThatTheyTake(t *testing.T) {
+	slurmLine := Line(torchOn(abi.Site{Sbatch: []string{"--signal=B:USR1@60", "-A ml"}}).LaunchCommand(2, nil))
+	check.Contains(t, slurmLine, "-A ml")
+	check.NotContains(t, slurmLine, "--signal")
+	check.Contains(t, Line(torchOn(abi.Site{Sbatch: []string{"--signal=USR1@60"}}).LaunchCommand(2, nil)), "--signal")
+
+	job := plainTorchOn(abi.Site{MPI: abi.OpenMPI, Qsub: []string{
+		"-W group_list=ml", "-W block=true", "--mca btl ^openib", "--bind-to core",
+	}})
+	check.Contains(t, job.ModuleLine(), "-x PATH --mca btl '^openib' --bind-to core")
+	check.NotContains(t, job.ModuleLine(), "--bind-to none")
+	advice := strings.Join(job.LaunchAdvice(2, nil), "\n")
+	check.Contains(t, advice, "-W group_list=ml")
+	check.NotContains(t, advice, "block")
+}
+
+func TestAScriptFollowsTheSizeThatTheSiteSets(t *testing.T) {
+	for _, site := range []abi.Site{{Sbatch: []string{"--nodes=1"}}, {Qsub: []string{"-l nodes=1:ppn=4"}}} {
+		site.Fabric = abi.InfiniBand
+		check.NotContains(t, torchOn(site).Script(2, nil), "--expect-transport")
+	}
+
+	crowded := torchOn(abi.Site{GPUsPerNode: 4, Sbatch: []string{"--ntasks-per-node=8"}})
+	check.Contains(t, strings.Join(crowded.ScriptAdvice(2, nil), "\n"), "8 ranks share 4 GPUs")
+}
+
+func TestSrunStartsTheRanksThatTheHostsMpirunCannot(t *testing.T) {
+	check.Contains(t, Line(torchOn(abi.Site{MPI: abi.OpenMPI}).LaunchCommand(2, nil)), "srun --mpi=pmi2")
+	check.Contains(t, Line(torchOn(abi.Site{MPI: abi.MPICH}).LaunchCommand(2, nil)), "mpirun -np 2")
+}
+
+func TestOnlySrunsRanksCountTheNodesOfTheirStep(t *testing.T) {
+	for mpi, want := range map[string]bool{"": true, abi.MPICH: false} {
+		job := torchOn(abi.Site{MPI: mpi, Fabric: abi.Slingshot})
+		job.NCCL = &NCCLPlugin{Network: abi.OFINetwork}
+		check.Equal(t, strings.Contains(Line(job.ContainerCommand()), "SLURM_STEP_NUM_NODES"), want)
 	}
 }

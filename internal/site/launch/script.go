@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -44,17 +46,22 @@ func (j Job) Script(nodes int, command []string) string {
 func (j Job) ScriptAdvice(nodes int, command []string) []string {
 	size, steps := j.planScript(nodes, command)
 	var advice []string
-	if size.nodes < nodes {
+	if nodes > 1 && !slices.ContainsFunc(steps, step.spansNodes) {
 		advice = append(advice, "the script asks for one node, because "+steps[0].rendezvous.limit())
 	}
 	if j.scheduler().siteSetsSize() {
 		advice = append(advice, "the site's own options set the size of the job, so --nodes has no effect")
 	}
+	ranks := cmp.Or(j.scheduler().siteLayout().perNode, size.perNode)
+	if gpus := j.gpuRanksPerNode(); gpus > 0 && ranks > gpus {
+		advice = append(advice, fmt.Sprintf("take --ntasks-per-node out of the site's sbatch, "+
+			"since NCCL fails if %d ranks share %d GPUs", ranks, gpus))
+	}
 	if command != nil || !j.hasSelfTest() {
 		return advice
 	}
 
-	if size.nodes*size.perNode == 1 {
+	if size.nodes*ranks == 1 {
 		fix := "give --nodes 2"
 		if !slices.ContainsFunc(steps, step.spansNodes) {
 			fix = "build the image with an MPI"
@@ -70,6 +77,7 @@ func (j Job) ScriptAdvice(nodes int, command []string) []string {
 
 // planScript returns the size of a script's job, and its steps.
 func (j Job) planScript(nodes int, command []string) (layout, []step) {
+	nodes = cmp.Or(j.scheduler().siteLayout().nodes, nodes)
 	steps := []step{j.newStep(command, true)}
 	if command == nil {
 		steps = j.testSteps(nodes)

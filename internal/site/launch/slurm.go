@@ -98,6 +98,17 @@ func (s slurm) siteSetsSize() bool {
 	return hasOption(s.siteOptions(), "--nodes", "-N")
 }
 
+func (s slurm) siteLayout() layout {
+	number := func(names ...string) int {
+		given, _ := lastOption(s.siteOptions(), names...)
+		// Of a range such as 1-4, only the start is certain.
+		least, _, _ := strings.Cut(given.value, "-")
+		count, _ := strconv.Atoi(least)
+		return count
+	}
+	return layout{nodes: number("--nodes", "-N"), perNode: number("--ntasks-per-node", "--tasks-per-node")}
+}
+
 // srun returns srun, with the options that let a step's ranks meet.
 func (s slurm) srun(step step) []string {
 	args := []string{"srun", "--mpi=none"}
@@ -159,12 +170,19 @@ func (s slurm) oneTask(ranks int) []string {
 func (s slurm) requestOptions(ranks int, step step) []string {
 	options := s.withGPURequest(s.job.spread(ranks, step).perNode, step)
 	_, options = selectOptions(options, slices.Concat(onlySbatchHas, redirectOutput, setSize)...)
+	options = slices.DeleteFunc(options, signalsBatchShell)
 	exports, options := selectOptions(options, "--export")
 	args := argsOf(options)
 	if export, found := lastOption(exports, "--export"); found {
 		args = append(args, exportAll(export.value))
 	}
 	return args
+}
+
+// signalsBatchShell reports whether an option is such as --signal=B:USR1@60, which srun rejects.
+func signalsBatchShell(each option) bool {
+	flags, _, hasFlags := strings.Cut(each.value, ":")
+	return each.is("--signal") && hasFlags && strings.ContainsAny(flags, "Bb")
 }
 
 // exportAll returns an --export option that passes on all the user's variables, and sets those of a list.

@@ -10,7 +10,7 @@ func (j Job) translates() bool {
 
 // LeavesToHost reports whether a module must not offer one of the image's programs, as it would hide the host's.
 func (j Job) LeavesToHost(program string) bool {
-	return j.translates() && (program == abi.Mpirun || program == abi.Mpiexec)
+	return (program == abi.Mpirun || program == abi.Mpiexec) && (j.translates() || !j.usesSrun())
 }
 
 // ModuleCommand returns what a module's command runs in the container, for one of the image's programs.

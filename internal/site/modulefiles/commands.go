@@ -57,8 +57,18 @@ fi
 // wrapperScript returns a script that runs a job's command in the image. It uses the job of the partition
 // that it runs in, or else the first job. A command is a script, and not a shell function, so that srun can start it.
 func wrapperScript(jobs []launch.Job, commandOf func(launch.Job) []string) string {
-	lineOf := func(job launch.Job) string {
+	enter := func(job launch.Job) string {
 		return execLine(slices.Concat(job.ContainerCommand(), commandOf(job)))
+	}
+	lineOf := func(job launch.Job) string {
+		dir := job.LauncherDir()
+		if dir == "" {
+			return enter(job)
+		}
+		// A runtime fails if the source of a bind is missing.
+		outside := job
+		outside.OutsideJob = true
+		return fmt.Sprintf("if [ -d %s ]; then %s; else %s; fi", quote.Shell(dir), enter(job), enter(outside))
 	}
 
 	var script strings.Builder

@@ -139,7 +139,7 @@ func (in *installer) installPin(ctx context.Context, file *pins.File, name strin
 	line.File = jobs[0].Image
 	line.Launch = jobs[0].ModuleLine()
 
-	notes := runtimeNotes(name, jobs, definitions)
+	notes := moduleNotes(name, jobs, definitions)
 	if modulefiles.IsLmodOnly(name) {
 		notes = append(notes, "only Lmod can load "+name+", as Environment Modules takes no name with one of [ { + = ~")
 	}
@@ -263,13 +263,10 @@ func (in *installer) imageVariables(ctx context.Context, entry pins.Entry, jobs 
 	return opened.Config.Config.Env, nil
 }
 
-// runtimeNotes says what the runtime would refuse of a module's jobs, and which definition files it has.
-func runtimeNotes(name string, jobs []launch.Job, definitions []string) []string {
+// moduleNotes says how a module's commands differ from the usual ones, and which definition files it has.
+func moduleNotes(name string, jobs []launch.Job, definitions []string) []string {
 	var notes []string
 	for _, job := range jobs {
-		for _, advice := range job.RuntimeAdvice() {
-			notes = append(notes, fmt.Sprintf("for %s to run on %s, %s", name, job.Site.Name, advice))
-		}
 		if note := job.Wi4MPINote(name); note != "" && !slices.Contains(notes, note) {
 			notes = append(notes, note)
 		}

@@ -5,17 +5,13 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/rules"
 	"stackbuild/internal/site/launch"
 	"stackbuild/internal/site/pins"
 	"stackbuild/internal/site/sitecheck"
 )
 
-// hostFileRules are the rules whose findings depend on the host's libraries, which a recorded manifest cannot show.
-var hostFileRules = []string{rules.SiteNCCLPlugin.ID, rules.SiteNCCLFabric.ID, rules.SiteGLIBC.ID}
-
 // jobsFor returns how to start an installed image on each site, as `check` would.
-// It also returns the findings about the host's libraries that the jobs bring in.
+// If that takes an audit, it also returns the findings, which show more than the recorded manifest can.
 func (in *installer) jobsFor(
 	ctx context.Context, entry pins.Entry, sites []abi.Site,
 ) ([]launch.Job, []abi.Finding, error) {
@@ -50,9 +46,7 @@ func (in *installer) jobsFor(
 	if audited == nil {
 		return jobs, nil, nil
 	}
-	return jobs, slices.DeleteFunc(audited.Findings, func(finding abi.Finding) bool {
-		return !slices.Contains(hostFileRules, finding.Rule)
-	}), nil
+	return jobs, audited.Findings, nil
 }
 
 // withoutRepeats joins two lists of findings, and leaves out those of the second that the first has.

@@ -51,6 +51,8 @@ type testResult struct {
 	NCCL struct {
 		Network string `json:"network"`
 	} `json:"nccl"`
+	// Checks names those that passed.
+	Checks []string `json:"checks"`
 	// JobID is the scheduler's. The self-test of stackbuild 0.1.0 does not report it.
 	JobID string `json:"job"`
 
@@ -150,9 +152,18 @@ func matchResults(
 
 // chooseResult returns the first result that counts for a job, or else the reasons why none does.
 func chooseResult(results []testResult, inputHash string, job launch.Job) (*testResult, []string) {
+	// `--check distributed` leaves out MPI and Horovod, so an image that has them needs a standard result too.
+	testsAllCollectives := !job.HasMPIOrHorovod() || slices.ContainsFunc(results, func(result testResult) bool {
+		return !slices.Contains(result.Checks, abi.DistributedTrainingTest) && result.whyInvalid(inputHash, job) == ""
+	})
+
 	var reasons []string
 	for _, result := range results {
-		reason := cmp.Or(result.whyInvalid(inputHash, job), whyNCCLMissedFabric(result, results, job.Site))
+		reason := cmp.Or(result.whyInvalid(inputHash, job), result.whyNotOverNCCL(job),
+			whyNCCLMissedFabric(result, results, job.Site))
+		if reason == "" && !testsAllCollectives {
+			reason = "shows only torch.distributed, and nothing of the image's MPI or Horovod"
+		}
 		if reason == "" {
 			return &result, nil
 		}
@@ -199,15 +210,21 @@ func (r testResult) whyInvalid(inputHash string, job launch.Job) string {
 		return fmt.Sprintf("had a world of %d, in which no ranks communicate", r.Ranks)
 	case job.UsesGPUs() && r.Device != "gpu":
 		return "did not run on GPUs"
-	case shouldUseNCCL(job) && job.Manifest.CanTestTorchDistributed() && r.Collectives != nccl:
-		return fmt.Sprintf("went over %.20s and not over NCCL, which `stackbuild-selftest --check distributed` tests",
-			cmp.Or(r.Collectives, "an unnamed library"))
 	case r.unfinished:
 		return fmt.Sprintf("lacks the line %q after the result, so its job may have crashed or timed out",
 			launch.Finished)
 	default:
 		return ""
 	}
+}
+
+// whyNotOverNCCL is like whyInvalid, for a result that does not show the NCCL which the job's programs would use.
+func (r testResult) whyNotOverNCCL(job launch.Job) string {
+	if !shouldUseNCCL(job) || !job.Manifest.CanTestTorchDistributed() || r.Collectives == nccl {
+		return ""
+	}
+	return fmt.Sprintf("went over %.20s and not over NCCL, which `stackbuild-selftest --check distributed` tests",
+		cmp.Or(r.Collectives, "an unnamed library"))
 }
 
 // shouldUseNCCL reports whether programs in the job can be expected to use NCCL, whatever else the image has.

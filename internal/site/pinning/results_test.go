@@ -161,3 +161,19 @@ func expectMessage(t *testing.T, messages []string, want string) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestTorchDistributedAloneDoesNotTestAnImagesMPI(t *testing.T) {
+	manifest := abi.Manifest{Framework: abi.Framework{Name: frameworks.PyTorch}, CUDA: &abi.CUDA{}}
+	manifest.Tests = []abi.Test{{Name: abi.DistributedTrainingTest}}
+	distributed := strings.Replace(step("7", "NCCL", "ib"), `"checks":[]`, `"checks":["distributed training"]`, 1)
+	missingFrom := func(output string) []string {
+		results := readOutput(t, output+launch.Finished+"\n")
+		_, missing := matchResults(results, "sha256:1", manifest, []abi.Site{{Name: "topaz", GPUs: []int{90}}})
+		return missing
+	}
+
+	expectMessage(t, missingFrom(distributed), "")
+	manifest.MPI = &abi.MPI{}
+	expectMessage(t, missingFrom(distributed), "nothing of the image's MPI")
+	expectMessage(t, missingFrom(step("7", "MPI", "ib")+distributed), "")
+}

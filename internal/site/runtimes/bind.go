@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"stackbuild/internal/abi"
 )
 
 // A Bind makes a path of the host visible in a container.
@@ -23,10 +25,25 @@ func ParseBind(text string) Bind {
 	return Bind{Source: source, Target: cmp.Or(target, source), ReadOnly: mode == "ro", FromSite: true}
 }
 
-// AddBind appends a bind to a list, unless an earlier one has the same target.
+// InPlace returns the bind that gives a container a directory under its own path. It is not read-only, because
+// the directory may be one that the job writes to, as when a library is installed in the user's home.
+func InPlace(dir string) Bind {
+	return Bind{Source: dir, Target: dir}
+}
+
+// Covers reports whether a path of the container is the bind's target, or lies under it.
+func (b Bind) Covers(name string) bool {
+	return strings.HasPrefix(name+"/", strings.TrimSuffix(b.Target, "/")+"/")
+}
+
+func (b Bind) isInPlace() bool {
+	return b.Source == b.Target
+}
+
+// AddBind appends a bind to a list, unless an earlier one has the same target or already shows the same files there.
 func AddBind(binds []Bind, added Bind) []Bind {
 	for _, bind := range binds {
-		if bind.Target == added.Target {
+		if bind.Target == added.Target || bind.isInPlace() && added.isInPlace() && bind.Covers(added.Target) {
 			return binds
 		}
 	}
@@ -38,7 +55,7 @@ func (b Bind) shortForm() string {
 	switch {
 	case b.ReadOnly:
 		return b.Source + ":" + b.Target + ":ro"
-	case b.Source == b.Target:
+	case b.isInPlace():
 		return b.Source
 	default:
 		return b.Source + ":" + b.Target
@@ -79,7 +96,7 @@ type bindLimits struct {
 
 // refusesInPlace reports whether a bind fails because its target is its source.
 func (l bindLimits) refusesInPlace(bind Bind) bool {
-	return l.onlyAliases && bind.Source == bind.Target
+	return l.onlyAliases && bind.isInPlace()
 }
 
 func (l bindLimits) reserves(target string) bool {
@@ -94,22 +111,35 @@ func (l bindLimits) allowed(binds []Bind) []Bind {
 	})
 }
 
-// BindAdvice says what the user must do about each bind that the runtime would refuse.
-func (r Runtime) BindAdvice(binds []Bind) []string {
-	var advice []string
-	for _, bind := range binds {
-		paths := bind.Source + bind.Target
-		switch index := strings.IndexAny(paths, r.limits.characters); {
-		case r.limits.refusesInPlace(bind) && bind.FromSite:
-			advice = append(advice, fmt.Sprintf("take %s out of the site's binds: "+
-				"a container has it only if the configuration of %s mounts it", bind.Source, r.Name))
-		case index >= 0:
-			advice = append(advice, fmt.Sprintf("bind %s through a path with no %q, which %s cannot mount",
-				bind.Source, paths[index], r.Name))
-		case r.limits.reserves(bind.Target), r.limits.refusesInPlace(bind):
-			advice = append(advice, fmt.Sprintf("have %s mounted in the configuration of %s, "+
-				"which by default lets no user mount it", bind.Target, r.Name))
+// A BindProblem is a reason why a runtime would refuse a bind.
+type BindProblem struct {
+	// Severity is only a warning if the runtime's configuration can make up for the bind.
+	Severity     abi.Severity
+	Message, Fix string
+}
+
+// CheckBind returns the reason why the runtime would refuse a bind, or nil.
+func (r Runtime) CheckBind(bind Bind) *BindProblem {
+	paths := bind.Source + bind.Target
+	switch index := strings.IndexAny(paths, r.limits.characters); {
+	case r.limits.refusesInPlace(bind) && bind.FromSite:
+		return &BindProblem{
+			Severity: abi.Warning,
+			Message:  fmt.Sprintf("a container has %s only if the configuration of %s mounts it", bind.Source, r.Name),
+			Fix:      "take " + bind.Source + " out of the site's binds",
+		}
+	case index >= 0:
+		return &BindProblem{
+			Severity: abi.Error,
+			Message:  fmt.Sprintf("%s cannot mount %s, as it has a %q", r.Name, bind.shortForm(), paths[index]),
+			Fix:      "use a path without that character, such as a link to the directory",
+		}
+	case r.limits.reserves(bind.Target), r.limits.refusesInPlace(bind):
+		return &BindProblem{
+			Severity: abi.Warning,
+			Message:  fmt.Sprintf("the job needs %s, which by default %s lets no user mount", bind.Target, r.Name),
+			Fix:      fmt.Sprintf("have %s mounted in the configuration of %s", bind.Target, r.Name),
 		}
 	}
-	return advice
+	return nil
 }

@@ -10,7 +10,8 @@ type Container struct {
 	// Image is a name that the runtime's ImageName returned, or the path of an installed file.
 	Image string
 	Binds []Bind
-	// Variables are set for the program, each as NAME=VALUE. The last of a name counts, and wins over the image's.
+	// Variables are set for the program, each as NAME=VALUE. They win over the image's.
+	// The loader's two lists are not among them.
 	Variables []string
 	// LibraryPath goes before the LD_LIBRARY_PATH that the image and the runtime's hooks set.
 	LibraryPath string
@@ -45,34 +46,19 @@ const enterStartDir = `cd "$` + startDirVariable + `"`
 func (c Container) inside(statements ...string) []string {
 	statements = append(statements, `[ -w "$TMPDIR" ] || unset TMPDIR`)
 
-	libraryPath, variables := c.programVariables()
-	if libraryPath == "" {
+	variables := c.programVariables()
+	if c.LibraryPath == "" {
 		return slices.Concat(shell(append(statements, `exec env "$@"`)...), variables)
 	}
 	// The runtime may have put the GPU's driver or a hook's libraries on the path.
 	statements = append(statements, `_p=$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}`, "shift", `exec env "$_p" "$@"`)
-	return slices.Concat(shell(statements...), []string{"LD_LIBRARY_PATH=" + libraryPath}, variables)
+	return slices.Concat(shell(statements...), []string{"LD_LIBRARY_PATH=" + c.LibraryPath}, variables)
 }
 
-// programVariables returns the start of the program's LD_LIBRARY_PATH, and its other variables as NAME=VALUE.
-// A variable that names one of the loader's lists goes before what the container needs there.
-func (c Container) programVariables() (libraryPath string, variables []string) {
-	lists := map[string]string{}
-	for _, variable := range c.Variables {
-		switch name, value, _ := strings.Cut(variable, "="); name {
-		case "LD_LIBRARY_PATH", "LD_PRELOAD":
-			lists[name] = value
-		default:
-			variables = append(variables, variable)
-		}
+// programVariables returns the program's variables as NAME=VALUE, apart from LD_LIBRARY_PATH.
+func (c Container) programVariables() []string {
+	if len(c.Preload) == 0 {
+		return c.Variables
 	}
-	if preload := joinList(append([]string{lists["LD_PRELOAD"]}, c.Preload...)...); preload != "" {
-		variables = append(variables, "LD_PRELOAD="+preload)
-	}
-	return joinList(lists["LD_LIBRARY_PATH"], c.LibraryPath), variables
-}
-
-// joinList joins the entries that are not empty with colons. To the loader, an empty one is the current directory.
-func joinList(entries ...string) string {
-	return strings.Join(slices.DeleteFunc(entries, func(entry string) bool { return entry == "" }), ":")
+	return append(slices.Clone(c.Variables), "LD_PRELOAD="+strings.Join(c.Preload, ":"))
 }

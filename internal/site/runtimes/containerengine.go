@@ -8,6 +8,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/base/quote"
 	"stackbuild/internal/image/oci"
 )
@@ -71,26 +72,15 @@ func launchEDF(container Container) Definition {
 // moduleEDF returns a file that also does what the scripts of a launch line do.
 // It cannot test the host's TMPDIR, so the program uses the container's /tmp.
 func moduleEDF(container Container, imageVariables []string) string {
-	image := parseVariables(imageVariables)
+	image := environ.Parse(imageVariables)
 
 	// An empty value unsets a variable, whether it is the host's or the image's.
 	variables := []string{noLoginShell}
 	for _, name := range append(container.HostOnlyVariables(), "TMPDIR") {
 		variables = append(variables, name+"="+image[name])
 	}
-	libraryPath, others := container.programVariables()
-	variables = append(variables, "LD_LIBRARY_PATH="+joinList(libraryPath, image["LD_LIBRARY_PATH"]))
-	return renderEDF(container, append(variables, others...))
-}
-
-// parseVariables turns a list of NAME=VALUE into a map. The last entry for a name wins.
-func parseVariables(variables []string) map[string]string {
-	values := map[string]string{}
-	for _, variable := range variables {
-		name, value, _ := strings.Cut(variable, "=")
-		values[name] = value
-	}
-	return values
+	variables = append(variables, "LD_LIBRARY_PATH="+environ.JoinPath(container.LibraryPath, image["LD_LIBRARY_PATH"]))
+	return renderEDF(container, append(variables, container.programVariables()...))
 }
 
 // An edf has the fields of an environment definition file. The engine expands ${NAME} in each as a job starts.
@@ -128,7 +118,7 @@ func renderEDF(container Container, variables []string) string {
 	if container.HasNoGPUs {
 		file.Env["NVIDIA_VISIBLE_DEVICES"] = "void"
 	}
-	for name, value := range parseVariables(variables) {
+	for name, value := range environ.Parse(variables) {
 		file.Env[name] = literal(value)
 	}
 	if container.NeedsNCCLHook {

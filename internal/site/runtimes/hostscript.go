@@ -76,7 +76,7 @@ func (c Container) unshared(limits bindLimits) string {
 	return strings.Join(slices.Concat(imageDirs, c.unmountable(limits)), "|")
 }
 
-// unmountable returns shell patterns for the directories that a runtime would refuse, or that the site's binds
+// unmountable returns shell patterns for the directories that a runtime would refuse, or that the job's binds
 // cover. They match a path with a slash at its end.
 func (c Container) unmountable(limits bindLimits) []string {
 	patterns := []string{"[!/]*", containsAny(limits.characters)}
@@ -84,7 +84,7 @@ func (c Container) unmountable(limits bindLimits) []string {
 		patterns = append(patterns, prefix+"*")
 	}
 	for _, bind := range c.Binds {
-		if bind.FromSite {
+		if bind.FromSite || bind == InPlace(bind.Target) {
 			patterns = append(patterns, quote.Shell(strings.TrimSuffix(bind.Target, "/"))+"/*")
 		}
 	}

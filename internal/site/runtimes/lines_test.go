@@ -294,6 +294,7 @@ func TestTheHookForNCCLKeepsItsLibraries(t *testing.T) {
 func TestPodmanHPCsTwoHooksBothKeepTheirLibraries(t *testing.T) {
 	c := newCluster(t, abi.PodmanHPC)
 	c.job.Site.MPIMode = abi.Bind
+	c.job.Manifest.MPI.Family = abi.MPICH
 	c.job.NCCL = &launch.NCCLPlugin{UsesHook: true}
 	libraryPath := c.run(t, c.launchLine(t)).Env["LD_LIBRARY_PATH"] + ":"
 	check.Contains(t, libraryPath, hookLibraries["mpi"]+":", hookLibraries["nccl"]+":")
@@ -304,6 +305,7 @@ func TestTheHostsMPIComesInOnlyIfTheSiteAsks(t *testing.T) {
 		for _, mode := range []string{abi.Hybrid, abi.Bind} {
 			c := newCluster(t, name)
 			c.job.Site.MPIMode = mode
+			c.job.Manifest.MPI.Family = abi.MPICH
 			if hooks := c.run(t, c.launchLine(t)).Hooks; slices.Contains(hooks, "mpi") != (mode == abi.Bind) {
 				t.Errorf("%s in %s mode ran the hooks %q", name, mode, hooks)
 			}
@@ -382,16 +384,16 @@ func TestAStartDirectoryThatCannotBeMountedIsLeftOut(t *testing.T) {
 	}
 }
 
-func TestBindsThatARuntimeRefusesAreLeftOutWithAdvice(t *testing.T) {
+func TestBindsThatARuntimeRefusesAreLeftOutWithAFix(t *testing.T) {
 	c := newCluster(t, abi.Sarus)
 	c.job.HostMPI = &hostmpi.Replacement{Binds: []runtimes.Bind{{Source: c.root, Target: "/etc/libibverbs.d"}}}
 	c.run(t, c.launchLine(t))
-	check.Contains(t, strings.Join(c.job.RuntimeAdvice(), "\n"), "have /etc/libibverbs.d mounted in the configuration")
+	check.Contains(t, runtimes.Of(c.job.Site).CheckBind(c.job.HostMPI.Binds[0]).Fix, "have /etc/libibverbs.d mounted")
 
 	c = newCluster(t, abi.Shifter)
 	c.job.Site.Binds = []string{"/scratch"}
 	c.run(t, c.launchLine(t))
-	check.Contains(t, strings.Join(c.job.RuntimeAdvice(), "\n"), "take /scratch out of the site's binds")
+	check.Contains(t, runtimes.Of(c.job.Site).CheckBind(c.job.Binds()[0]).Fix, "take /scratch out of the site's binds")
 }
 
 func TestARuntimeWithItsOwnDevicesGetsTheFabrics(t *testing.T) {

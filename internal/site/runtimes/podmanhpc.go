@@ -4,14 +4,15 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/image/oci"
 )
 
 func podmanHPC() Runtime {
 	return Runtime{
-		Name:           abi.PodmanHPC,
-		HasMPIHook:     true,
-		KeepsOwnImages: true,
+		Name:            abi.PodmanHPC,
+		mpiHookFamilies: []string{abi.MPICH},
+		KeepsOwnImages:  true,
 		ImageName: func(reference oci.Reference) (string, string) {
 			return nameInRegistry(abi.PodmanHPC, "podman-hpc pull", reference)
 		},
@@ -57,7 +58,7 @@ func podmanHPCCommand(container Container) []string {
 		args = append(args, "--nccl")
 	}
 	if container.NeedsMPIHook && container.NeedsNCCLHook {
-		container.LibraryPath = joinList(container.LibraryPath, podmanHPCModuleLibraries)
+		container.LibraryPath = environ.JoinPath(container.LibraryPath, podmanHPCModuleLibraries)
 	}
 	for _, bind := range container.Binds {
 		args = append(args, "--mount="+bind.mountForm())

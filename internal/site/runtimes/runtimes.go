@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/quote"
@@ -29,8 +30,8 @@ type Runtime struct {
 	// It is the option which the runtime's plugin adds to srun.
 	SrunOption string
 
-	// HasMPIHook is set if the runtime can put the host's MPI in place of the image's by itself.
-	HasMPIHook bool
+	// mpiHookFamilies are those for which the runtime can put the host's MPI in place of the image's by itself.
+	mpiHookFamilies []string
 	// MountsOnlyDirectories is set if the runtime cannot bind a file, as is needed to bring in a host's library.
 	MountsOnlyDirectories bool
 	limits                bindLimits
@@ -56,6 +57,11 @@ type Runtime struct {
 	// ModuleDefinition returns the content of such a file for a user's own srun, which has no other setup.
 	// imageVariables are those that the image sets, as NAME=VALUE. It is nil if Definition is.
 	ModuleDefinition func(container Container, imageVariables []string) string
+}
+
+// HasMPIHook reports whether the runtime can replace an MPI of the given family by itself.
+func (r Runtime) HasMPIHook(family string) bool {
+	return slices.Contains(r.mpiHookFamilies, family)
 }
 
 // All returns every runtime, in the order in which probe prefers them.

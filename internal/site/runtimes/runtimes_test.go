@@ -50,8 +50,8 @@ func TestTheTableSaysWhichHooksACommandUses(t *testing.T) {
 	for _, runtime := range All() {
 		plain := runtime.SrunArgs(Container{})
 		usesMPIHook := !slices.Equal(runtime.SrunArgs(Container{NeedsMPIHook: true}), plain)
-		if usesMPIHook != runtime.HasMPIHook {
-			t.Errorf("%s: HasMPIHook is %v, which its command does not reflect", runtime.Name, runtime.HasMPIHook)
+		if usesMPIHook != runtime.HasMPIHook(abi.MPICH) {
+			t.Errorf("%s: its command and HasMPIHook disagree", runtime.Name)
 		}
 		usesNCCLHook := !slices.Equal(runtime.SrunArgs(Container{NeedsNCCLHook: true}), plain)
 		if usesNCCLHook != (abi.Site{Runtime: runtime.Name}).HasNCCLHook() {

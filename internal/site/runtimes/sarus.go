@@ -12,10 +12,10 @@ var sarusLimits = bindLimits{characters: `,="`, prefixes: []string{"/etc", "/var
 
 func sarus() Runtime {
 	return Runtime{
-		Name:           abi.Sarus,
-		HasMPIHook:     true,
-		limits:         sarusLimits,
-		KeepsOwnImages: true,
+		Name:            abi.Sarus,
+		mpiHookFamilies: []string{abi.MPICH, abi.OpenMPI},
+		limits:          sarusLimits,
+		KeepsOwnImages:  true,
 		ImageName: func(reference oci.Reference) (string, string) {
 			return nameInRegistry(abi.Sarus, "sarus pull", reference)
 		},

@@ -18,7 +18,7 @@ var shifterLimits = bindLimits{
 func shifter() Runtime {
 	return Runtime{
 		Name:                  abi.Shifter,
-		HasMPIHook:            true,
+		mpiHookFamilies:       []string{abi.MPICH},
 		MountsOnlyDirectories: true,
 		limits:                shifterLimits,
 		KeepsOwnImages:        true,

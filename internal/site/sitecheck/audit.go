@@ -91,6 +91,10 @@ func checkSite(
 	replacement, mpiFindings := hostMPI.Replace(corrected, plan)
 
 	job := newJob(site, onSite, options.Variables)
+	if site.MPI == "" || abi.MPIFamily(site.MPI) != abi.MPIFamily(corrected.MPI) {
+		// Within a family the site's name is kept, as it may tell the vendor, and with that the launcher.
+		job.Site.MPI = corrected.MPI
+	}
 	job.NCCL = plugin.Launch
 	job.HostMPI = replacement
 
@@ -101,14 +105,13 @@ func checkSite(
 			return siteResult{}, err
 		}
 		onSite.Facts.SitePlugin = plugin.Measure(inJob)
-		// The imports of an image whose MPI is replaced have been checked against the host's MPI instead.
-		if replacement == nil {
-			broken = brokenByPlugin(site, onSite, inJob)
+		if broken, err = brokenByPlugin(ctx, job, onSite, inJob); err != nil {
+			return siteResult{}, err
 		}
 	}
 
 	findings := slices.Concat(applySiteRules(onSite, corrected, options.AcceptWaivers),
-		mpiFindings, plugin.Findings, broken, onSite.Facts.UncheckedPlugin(site), unknown)
+		mpiFindings, plugin.Findings, broken, onSite.Facts.UncheckedPlugin(site), checkBinds(job, onSite), unknown)
 	return siteResult{job: job, targetFindings: onSite.Findings, siteFindings: findings}, nil
 }
 

@@ -58,6 +58,21 @@ func (r Request) wantsScriptFor(site abi.Site) bool {
 	return r.Sbatch
 }
 
+// launchers are programs that start ranks.
+var launchers = append([]string{"torchrun", "horovodrun", "deepspeed"}, abi.Launchers...)
+
+// checkCommand refuses a command that would start a world of its own in each of several ranks.
+func (r Request) checkCommand() error {
+	if len(r.Command) == 0 || r.Ranks == 1 && !r.WantsScript() {
+		return nil
+	}
+	if program := filepath.Base(r.Command[0]); slices.Contains(launchers, program) {
+		return errkind.Usage("the command runs once for each rank, so each %s would start a world of its own; "+
+			"give only what one rank runs, as in `-- python train.py`", program)
+	}
+	return nil
+}
+
 // An Outcome says whether a target runs on each site, and how to start it there.
 type Outcome struct {
 	Target string `json:"target"`
@@ -105,6 +120,9 @@ func (o *SiteOutcome) setScript(site abi.Site, script string) {
 
 // Check audits a target, checks it against each site, and writes the commands that start it there.
 func Check(ctx context.Context, request Request) (Outcome, error) {
+	if err := request.checkCommand(); err != nil {
+		return Outcome{}, err
+	}
 	sites, err := stack.ReadSites(request.SiteFiles)
 	if err != nil {
 		return Outcome{}, err
@@ -200,7 +218,6 @@ func outcomeOn(site abi.Site, result Result, request Request) (SiteOutcome, erro
 	outcome.Command = job.LaunchCommand(request.Ranks, request.Command)
 	outcome.Launch = launch.Line(outcome.Command)
 	outcome.EDF = job.Definition()
-	advice = append(advice, job.RuntimeAdvice()...)
 	if request.wantsScriptFor(site) {
 		outcome.setScript(site, job.Script(request.Nodes, request.Command))
 		advice = append(advice, job.ScriptAdvice(request.Nodes, request.Command)...)

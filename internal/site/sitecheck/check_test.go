@@ -1,12 +1,14 @@
 package sitecheck
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"stackbuild/internal/abi"
+	"stackbuild/test/check"
 )
 
 // The site "vague" earns a warning for naming no launcher, and "other" binds an MPI of the wrong family.
@@ -74,4 +76,13 @@ func TestSkippedSitesDoNotCount(t *testing.T) {
 	if !strings.HasPrefix(outcome.Sites[0].Sbatch, "#!/bin/bash\n") {
 		t.Errorf("got the script %q", outcome.Sites[0].Sbatch)
 	}
+}
+
+func TestALauncherIsNotStartedOnceForEachRank(t *testing.T) {
+	request := Request{Command: []string{"/env/bin/torchrun", "train.py"}, Ranks: 8}
+	_, err := Check(t.Context(), request)
+	check.Contains(t, fmt.Sprint(err), "each torchrun would start a world of its own")
+
+	request.Ranks = 1
+	check.NoError(t, request.checkCommand())
 }

@@ -10,6 +10,7 @@ import (
 	"stackbuild/internal/audit/jobenv"
 	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/audit/targets"
+	"stackbuild/internal/base/environ"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/site/launch"
 )
@@ -20,13 +21,14 @@ func (r Result) Job(site abi.Site) launch.Job {
 	return r.sites[site.Name].job
 }
 
-// JobNeedsAudit reports whether the job of an image on a site depends on the image's files or the host's.
+// JobNeedsAudit reports whether an image's job on a site, or its verdict, depends on the image's files or the host's.
 // If it does not, a [launch.Job] with only the site, the image and the manifest is complete.
 func JobNeedsAudit(site abi.Site, manifest abi.Manifest) bool {
 	// A manifest of release 0.1.0 does not show a copy of NCCL inside the framework.
 	mayUseNCCL := manifest.CUDA != nil || manifest.NCCL != nil
 	return site.RunsOwnMPI() && manifest.MPI != nil ||
-		mayUseNCCL && (site.NeedsNCCLPlugin() || site.NCCLPlugin != "")
+		mayUseNCCL && (site.NeedsNCCLPlugin() || site.NCCLPlugin != "") ||
+		len(site.Binds) > 0 || setsAuditedVariables(site)
 }
 
 // newJob returns the job of a target on a site, without the host's MPI or a plugin for NCCL.
@@ -47,7 +49,7 @@ func auditJob(ctx context.Context, audited targets.Result, job launch.Job) (targ
 	for _, bind := range job.Binds() {
 		mounts = append(mounts, rootfs.Mount{Source: bind.Source, Target: bind.Target})
 	}
-	return audited.InJob(ctx, mounts, jobenv.FromList(job.Settings()))
+	return audited.InJob(ctx, mounts, environ.Parse(job.Settings()))
 }
 
 // setsAuditedVariables reports whether a site's env can change what an audit finds.
@@ -91,25 +93,50 @@ func withSiteSettings(ctx context.Context, audited targets.Result, job launch.Jo
 // loadRules are those that report an import which fails.
 var loadRules = []string{rules.MissingLibrary.ID, rules.SymbolVersion.ID, rules.UnresolvedSymbol.ID}
 
+// loadFailures returns the errors about imports that fail.
+func loadFailures(audited targets.Result) []abi.Finding {
+	return slices.DeleteFunc(abi.Select(audited.Findings, abi.Error), func(finding abi.Finding) bool {
+		return !slices.Contains(loadRules, finding.Rule)
+	})
+}
+
 // brokenByPlugin reports the imports that fail only once the libraries of the host's plugin replace the target's own,
-// as when an MPI needs a later libfabric than the host's.
-func brokenByPlugin(site abi.Site, before, after targets.Result) []abi.Finding {
+// as when an MPI needs a later libfabric than the host's. before and inJob are the audits without and with those.
+func brokenByPlugin(ctx context.Context, job launch.Job, before, inJob targets.Result) ([]abi.Finding, error) {
 	if abi.VerdictOf(before.Findings) == abi.Refused {
-		return nil
+		return nil, nil
 	}
 
-	fix := "use an MPI that works with the host's libfabric, such as the host's own"
-	if !before.Facts.OnHost {
-		fix += ` with mpi_mode = "bind"`
+	failures := loadFailures(inJob)
+	if job.HostMPI != nil && len(failures) > 0 {
+		// Package hostmpi checks the host's MPI, so a failure counts here only if it occurs without that too.
+		job.HostMPI = nil
+		withOwnMPI, err := auditJob(ctx, before, job)
+		if err != nil {
+			return nil, err
+		}
+		failures = slices.DeleteFunc(failures, func(failure abi.Finding) bool {
+			return !slices.Contains(withOwnMPI.Findings, failure)
+		})
 	}
-	fix += "; or " + before.Facts.OwnPluginFix()
 
 	var findings []abi.Finding
-	for _, finding := range abi.Select(after.Findings, abi.Error) {
-		if slices.Contains(loadRules, finding.Rule) {
-			message := "with the libraries that NCCL's plugin takes from " + site.Name + ", " + finding.Message
-			findings = append(findings, rules.SiteNCCLPlugin.Finding(abi.Error, message, fix))
-		}
+	for _, failure := range failures {
+		message := "with the libraries that NCCL's plugin takes from " + job.Site.Name + ", " + failure.Message
+		findings = append(findings, rules.SiteNCCLPlugin.Finding(abi.Error, message, fixForBroken(failure, before)))
 	}
-	return findings
+	return findings, nil
+}
+
+// fixForBroken returns the fix for an import that the host's libfabric breaks.
+func fixForBroken(failure abi.Finding, audited targets.Result) string {
+	ownPlugin := audited.Facts.OwnPluginFix()
+	if mpi := audited.Linkage.MPI; mpi == nil || failure.Location != mpi.Real {
+		return ownPlugin
+	}
+	fix := "use an MPI that works with the host's libfabric, such as the host's own"
+	if !audited.Facts.OnHost {
+		fix += ` with mpi_mode = "bind"`
+	}
+	return fix + "; or " + ownPlugin
 }

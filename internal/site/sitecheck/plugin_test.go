@@ -231,7 +231,7 @@ func TestAPluginThatIsNotOnThisMachineIsReported(t *testing.T) {
 
 	findings, job := checkPlugin(t, writeTorchImage(t), site)
 	expectFinding(t, findings, "warning site-nccl-plugin", "was not checked", "run `stackbuild check` on s")
-	check.Contains(t, launch.Line(job.ContainerCommand()), "/no/such/ofi:/no/such/ofi:ro", "NCCL_NET_PLUGIN=host")
+	check.Contains(t, launch.Line(job.ContainerCommand()), "--bind /no/such/ofi ", "NCCL_NET_PLUGIN=host")
 }
 
 func TestTheImagesPluginCanUseTheHostsLibfabric(t *testing.T) {
@@ -309,7 +309,7 @@ func TestTheRuntimesHook(t *testing.T) {
 func TestTheAuditSeesASitesBindsAndLibraryPath(t *testing.T) {
 	site := slingshotSite()
 	site.Binds = []string{writeHostPlugin(t, ofiPlugin(4, 11)) + ":/ofi"}
-	site.Env = map[string]string{"LD_LIBRARY_PATH": "/ofi/lib:$LD_LIBRARY_PATH"}
+	site.Env = map[string]string{"LD_LIBRARY_PATH": "/ofi/lib:"}
 
 	findings, job := checkPlugin(t, writeTorchImage(t), site)
 	expectFinding(t, findings)
@@ -339,4 +339,28 @@ func TestAnEnvironmentGetsTheHostsPluginOnItsLibraryPath(t *testing.T) {
 	expectFinding(t, findings)
 	check.Contains(t, launch.Line(job.ContainerCommand()),
 		"LD_LIBRARY_PATH="+site.NCCLPlugin+"/lib", "NCCL_NET_PLUGIN=ofi", "FI_LOG_LEVEL=warn")
+}
+
+func TestTheHostsMPIDoesNotHideAnotherImportThatItsLibfabricBreaks(t *testing.T) {
+	const mpi, user = "libmpi.so.12", "libuser.so.1"
+	libmpi := elftest.Library{Soname: mpi, Exports: []string{"MPI_Init"}}
+	image := writeTorchImage(t,
+		torchPackage(ncclAccepting("2.26.2", 6, 10), mpi, user),
+		libfabricIn(imageLibs, "FABRIC_1.8", "libefa.so.1"),
+		libraryAt(imageLibs+"/"+mpi, libmpi),
+		libraryAt(imageLibs+"/"+user, elftest.Library{
+			Soname:  user,
+			Needed:  []string{abi.Libfabric},
+			Imports: []string{"fi_getinfo@FABRIC_1.8@" + abi.Libfabric},
+		}))
+	site := slingshotSite()
+	site.NCCLPlugin = writeHostPlugin(t, ofiPlugin(4, 11))
+	site.MPILibrary = site.NCCLPlugin + "/lib/" + mpi
+	check.NoError(t, os.WriteFile(site.MPILibrary, libmpi.Bytes(), 0o755))
+
+	for _, site.MPIMode = range []string{abi.Hybrid, abi.Bind} {
+		findings, _ := checkPlugin(t, image, site)
+		expectFinding(t, findings, "error site-nccl-plugin", "FABRIC_1.8")
+		check.NotContains(t, findings[0], "mpi_mode")
+	}
 }
