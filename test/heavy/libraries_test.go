@@ -154,3 +154,23 @@ func TestH5pyIsCompiledAgainstParallelHDF5(t *testing.T) {
 	m.Build(t, "hdf5.hcl")
 	harness.ExpectPassed(t, m.Manifest(t, "hdf5"), "one-file", "mpirun", 2)
 }
+
+func TestALibraryIsCompiledAgainstCUDAAndNVML(t *testing.T) {
+	m := harness.NewMachine(t).WithKeptState()
+	m.WriteFiles(t, map[string]string{
+		"x/x.cu": "#include <nvml.h>\n__global__ void fill(int *out) { *out = 1; }\n" +
+			`extern "C" int x(int *out) { fill<<<1, 1>>>(out); return nvmlInit(); }` + "\n",
+		"x/Makefile": "libx.so:\n\tnvcc -arch=sm_70 -Xcompiler -fPIC -shared -o $@ x.cu -lnvidia-ml\n" +
+			"install:\n\tcp libx.so $(prefix)/lib\n",
+	})
+	m.Build(t, m.WriteStack(t, "gpu", `
+		framework = "mxnet-cu102==2.0.0b1"
+		python    = "3.8"
+		horovod   = "none"
+		mpi       = "none"
+		library "x" {
+			path  = "x"
+			needs = ["cuda"]
+		}`))
+	m.RunScript(t, "oci:images:gpu", "grep -c nvmlInit /opt/stack/lib/libx.so").Expect(0)
+}

@@ -156,7 +156,7 @@ func testChoiceOfDriver(t *testing.T, m harness.Machine) {
 		cp "$1"/libcuda.so.1 "$0/usr/local/bin"
 		touch "$0/usr/local/bin/cache"
 		mount --bind "$0/usr/local/bin/cache" "$0/etc/ld.so.cache"
-		chroot "$0" /usr/sbin/ldconfig -X -i -C /usr/local/bin/new /usr/local/bin
+		chroot "$0" /usr/sbin/ldconfig -X -i -C /usr/local/bin/new /usr/local/bin 2>/dev/null
 		cat "$0/usr/local/bin/new" >"$0/usr/local/bin/cache"
 		mount --rbind /proc "$0/proc"
 		mount --rbind /dev "$0/dev"

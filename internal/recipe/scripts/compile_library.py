@@ -71,7 +71,8 @@ def cuda_variables(settings: Dict[str, Any]) -> Dict[str, str]:
     return {
         **dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"], toolkit),
         "CUDAARCHS": ";".join(map(str, settings["architectures"] or [])),
-        "CPATH": f"{toolkit}/include",
+        # The package of the driver's stubs has nvml.h, which libfabric and UCX include.
+        "CPATH": f"{toolkit}/include:{Path(settings['stub_libraries']).parents[1]}/include",
         "LIBRARY_PATH": f"{PREFIX}/lib:{toolkit}/lib64:{settings['stub_libraries']}",
     }
 
