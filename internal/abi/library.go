@@ -15,6 +15,16 @@ type LibraryRecord struct {
 	// Version is "" if the stack gave none.
 	Version string   `json:"version"`
 	Files   []string `json:"files"`
+	// SHA256 is a hash of the paths and contents of those files.
+	SHA256 string `json:"sha256"`
+}
+
+// A CompiledLibrary is the manifest's description of what a library block installed.
+type CompiledLibrary struct {
+	Name    string   `json:"name"`
+	Version string   `json:"version"`
+	Sonames []string `json:"sonames"`
+	SHA256  string   `json:"sha256"`
 }
 
 // IsCompiledLibrary reports whether an entry of an inventory stands for a [LibraryRecord].

@@ -31,6 +31,8 @@ type Manifest struct {
 	Requires   Requires    `json:"requires"`
 	Provides   Symbols     `json:"provides"`
 	Tests      []Test      `json:"tests"`
+	// Libraries are those of the stack's library blocks.
+	Libraries []CompiledLibrary `json:"libraries,omitempty"`
 	// NCCLNetwork is nil if no copy of NCCL is loaded.
 	NCCLNetwork *NCCLNetwork `json:"nccl_network,omitempty"`
 	// Untested lists the tests that the build could not run, or whose failure was waived.

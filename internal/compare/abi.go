@@ -53,6 +53,7 @@ func abiChanges(a, b side) []ABIChange {
 	d.compareNumPy()
 	d.compareToolchain()
 	d.compareExtensions()
+	d.compareLibraries()
 	d.compareMPI()
 	d.compareNCCL()
 	d.compareNCCLPlugin()

@@ -50,5 +50,7 @@ func (p subproblem) checkLibrariesNeedNoMPI() []abi.Finding {
 func libraryError(library stack.Library, fix, problem string) abi.Finding {
 	finding := errorFinding(rules.Unsupported, fix, "the library %s %s", library.Name, problem)
 	finding.Location = library.Location
+	// The rule's source is about Horovod.
+	finding.Source = ""
 	return finding
 }

@@ -38,8 +38,8 @@ var (
 		ID:    "unsupported",
 		Title: "stackbuild has no recipe for it",
 		Explanation: "stackbuild builds Horovod from release 0.20, the first that uses CMake, for CPU and CUDA " +
-			"wheels but not for ROCm or XPU. The rule also fires if a test names a launcher that the cell does not " +
-			"have.",
+			"wheels but not for ROCm or XPU. The rule also fires if a test names a launcher, or a library needs an " +
+			"MPI or CUDA, that the cell does not have.",
 		Fix:    "Choose something that stackbuild can build.",
 		Source: horovodChangelog,
 	}

@@ -2,7 +2,6 @@ package stack
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -28,7 +27,9 @@ func (d *decoder) decodeSiteBlocks(blocks hcl.Blocks) sitesByName {
 		cluster := []abi.Site{withoutIdleDriver(site)}
 
 		for _, partitionBlock := range d.uniqueBlocks(content.Blocks) {
-			partition := d.applySiteAttributes(site, d.attributes(partitionBlock, nil, siteAttributes...))
+			attributes := d.attributes(partitionBlock, nil, siteAttributes...)
+			partition := d.applySiteAttributes(site, attributes)
+			partition = withInheritedOptions(partition, site, attributes["sbatch"] != nil, attributes["qsub"] != nil)
 			partition = withoutIdleDriver(partition)
 			partition.Partition = d.blockName(partitionBlock)
 			partition.Name = site.Name + "." + partition.Partition
@@ -117,14 +118,7 @@ func (d *decoder) applySiteAttributes(site abi.Site, attributes hcl.Attributes) 
 
 // decodeSiteEnv decodes the variables that a site sets for jobs. Their values are text, which no shell expands.
 func (d *decoder) decodeSiteEnv(attribute *hcl.Attribute) map[string]string {
-	env := decodeEntries(d, attribute, checkSiteEnvName, func(expression hcl.Expression) string {
+	return decodeEntries(d, attribute, checkSiteEnvName, func(expression hcl.Expression) string {
 		return decodeOne(d, &hcl.Attribute{Name: attribute.Name, Expr: expression}, parseSiteEnvValue)
 	})
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		if refersTo(env[name], name) {
-			d.errorf(attribute.Expr.Range(), "Invalid env",
-				"No shell expands these values, so %s cannot add to $%[1]s. Write its whole value.", name)
-		}
-	}
-	return env
 }

@@ -133,3 +133,32 @@ func TestWhatOnlyAJobNeedsIsNeverStored(t *testing.T) {
 		t.Errorf("these differ:\n%s\n%s", cell.HCL(), plain.HCL())
 	}
 }
+
+func TestWhichOptionsAPartitionInherits(t *testing.T) {
+	const (
+		sbatch = `sbatch = ["-A ml", "--partition=gpu", "--gres=gpu:a100:4", "--qos=high"]`
+		qsub   = `qsub = ["-A ml", "-q gpu", "-l select=1:ngpus=4:mem=8gb"]`
+	)
+	for _, test := range []struct{ site, partition, want string }{
+		{sbatch, ``, "-A ml, --gres=gpu:a100:4, --qos=high"},
+		{sbatch, `gpus = []`, "-A ml, --qos=high"},
+		{sbatch, `sbatch = ["--gres=gpu:1"]`, "-A ml, --gres=gpu:1"},
+		{sbatch, `sbatch = ["--account=ai"]`, "--account=ai"},
+		{sbatch, `sbatch = []`, ""},
+		{qsub, ``, "-A ml, -l select=1:ngpus=4:mem=8gb"},
+		{qsub, `gpus = []`, "-A ml, -l select=1:mem=8gb"},
+		{qsub, `qsub = ["-q debug"]`, "-A ml, -q debug"},
+	} {
+		file, err := Parse("s.hcl", []byte(stackOnSite(test.site+`;partition "p" {;`+test.partition+";}")), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		site, partition := file.Cells[0].Sites[0], file.Cells[0].Sites[1]
+		if got := strings.Join(append(partition.Sbatch, partition.Qsub...), ", "); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+		if got := strings.Join(append(site.Sbatch, site.Qsub...), " "); !strings.Contains(got, "4") {
+			t.Errorf("%+v changed the site's own options to %s", test, got)
+		}
+	}
+}

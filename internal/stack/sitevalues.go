@@ -3,7 +3,6 @@ package stack
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -80,6 +79,9 @@ var (
 func (o submitOptions) parse(text string) (string, error) {
 	option := strings.TrimSpace(strings.TrimPrefix(text, o.directive))
 	option = commentedOptionPattern.ReplaceAllString(option, "$1")
+	if strings.HasPrefix(option, "#") {
+		return "", fmt.Errorf("%q is a comment, or is for another scheduler; write each option as in %s", option, o.example)
+	}
 	isOneOption := strings.HasPrefix(option, "-") && !secondOptionPattern.MatchString(option)
 	if !isOneOption || strings.ContainsFunc(option, unicode.IsControl) {
 		return "", fmt.Errorf("%q is not one option of %s; list each by itself, as %s", option, o.command, o.example)
@@ -171,18 +173,15 @@ func parseSiteEnvValue(text string) (string, error) {
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return "", errors.New("a job script cannot hold a line break or other control character here; remove it")
 	}
+	if expandsInShell.MatchString(text) {
+		return "", errors.New("no shell expands a variable or a ~ here; write the whole value, " +
+			"or export it in your job script, from where it reaches the ranks")
+	}
 	return text, nil
 }
 
-// refersTo reports whether a shell would expand a variable in text.
-func refersTo(text, name string) bool {
-	found := false
-	os.Expand(text, func(each string) string {
-		found = found || each == name
-		return ""
-	})
-	return found
-}
+// expandsInShell matches a value that was written for a shell, as "$SCRATCH/cache" and "~/cache" are.
+var expandsInShell = regexp.MustCompile(`\$\{?[A-Z_]{2}|^~/`)
 
 // bindPattern matches /PATH, /HOST:/IMAGE, and the latter followed by :ro or :rw.
 var bindPattern = regexp.MustCompile(`^/[^:]*(:/[^:]*(:r[ow])?)?$`)

@@ -56,6 +56,8 @@ func TestLibrariesOfEachBuildSystem(t *testing.T) {
 	t.Run("the SBOM and the stored stack list them", func(t *testing.T) {
 		check.Contains(t, m.Read("attested.tar"), `"purl":"pkg:generic/middle@3.0"`, `"purl":"pkg:generic/base@1.2"`)
 		m.Start(t, "inspect", "--lock", librariesImage).Expect(0, `library "middle"`, `"-DFACTOR=2"`, "library/middle")
+		m.Start(t, "inspect", librariesImage).Expect(0, "base 1.2; sonames: libbase.so.")
+		m.Start(t, "init", librariesImage, "-o", "-").Expect(0, "the library middle is left out", "inspect --lock")
 	})
 
 	t.Run("a second compile gives the same image", func(t *testing.T) {
@@ -126,6 +128,9 @@ func TestTheHintOfAFailedLibraryWorks(t *testing.T) {
 	build().Expect(errkind.ExitRejected, "add the package that has numa.h to conda")
 	build(`conda = ["libnuma"]`).Expect(errkind.ExitRejected, "undefined symbol: numa_available", "LIBS=-lNAME")
 	build(`conda = ["libnuma"]`, `make = ["LIBS=-lnuma"]`).Expect(0)
+
+	m.Append(t, "x/Makefile", "\tcp x.c /usr/local/x.c\n")
+	build(`conda = ["libnuma"]`, `make = ["LIBS=-lnuma"]`).Expect(errkind.ExitRejected, "installed /usr/local/x.c")
 }
 
 // conda-forge's MPICH depends on its libfabric, which the block replaces.

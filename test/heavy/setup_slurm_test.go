@@ -120,7 +120,7 @@ NodeName=node[08-09] CPUs=16 Gres=gpu:a100:4,lscratch:100
 		while [ "${1#-}" != "$1" ]; do shift; done
 		host=$1; shift
 		cd /
-		exec env -i PATH=/usr/bin:/bin HOME=/run/home /run/on "$host" sh -c "$*"
+		exec env -i PATH=/usr/bin:/bin HOME=/run/home APPTAINER_USERNS=1 /run/on "$host" sh -c "$*"
 	END
 	chmod +x /run/on /run/ssh
 	mkdir /run/home /run/palsd

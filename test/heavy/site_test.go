@@ -135,7 +135,7 @@ func TestProbeDescribesSlurm(t *testing.T) {
 		l.expect(t, "stackbuild probe --srun closed --srun-wait 2s", errkind.ExitEnvironment,
 			"queued and waiting", "--srun-wait")
 		l.expect(t, "stackbuild probe --srun p --srun nope -o part.hcl", errkind.ExitEnvironment,
-			`partition "p"`, "# Partition nope is left out", "Invalid partition name")
+			`partition "p"`, "# The partition nope is left out", "Invalid partition name")
 		l.expect(t, "test -e part.hcl", 1)
 	})
 	t.Run("an interrupt leaves no job", func(t *testing.T) {

@@ -2,7 +2,6 @@ package measure
 
 import (
 	"cmp"
-	"encoding/json"
 	"path"
 	"regexp"
 	"slices"
@@ -44,14 +43,10 @@ func Inventory(index *fsindex.Index) []abi.Package {
 func compiledLibraries(root *rootfs.Root) ([]abi.Package, map[string]bool) {
 	var entries []abi.Package
 	files := map[string]bool{}
-	for _, name := range root.Glob(abi.LibraryRecordsDir, "*.json") {
-		// The files of a record that cannot be read are listed one by one, like any others.
-		var record abi.LibraryRecord
-		content, err := root.ReadFile(name)
-		if err != nil || json.Unmarshal(content, &record) != nil {
-			continue
+	for _, record := range libraryRecords(root) {
+		entry := abi.Package{
+			Name: record.Name, Version: record.Version, Kind: abi.Library, Path: abi.LibraryRecordPath(record.Name),
 		}
-		entry := abi.Package{Name: record.Name, Version: record.Version, Kind: abi.Library, Path: name}
 		entries = append(entries, entry)
 		for _, file := range record.Files {
 			files[file] = true

@@ -72,6 +72,7 @@ func Manifest(m *imports.Model) Result {
 			cuda.MinDriver = rules.MinDriver(cuda.Runtime, cuda.NVCC, nccl.CUDA)
 		}
 	}
+	manifest.Libraries = describeCompiledLibraries(m.Root)
 	manifest.OpenMP = openMPSonames(m)
 	manifest.Requires = requirements(m, packages, loaded)
 	manifest.Provides = providedVersions(m)

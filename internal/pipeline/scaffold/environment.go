@@ -156,7 +156,7 @@ func whyLeftOut(pkg *inventory.Package, report audit.Report) string {
 		return ""
 	}
 	if _, err := version.ParseRequirement(pkg.Name + "==" + pkg.Version); pkg.Local || err != nil {
-		return "it came from no index"
+		return "it did not come from the default index"
 	}
 	return ""
 }

@@ -117,9 +117,18 @@ func draftFrom(ctx context.Context, request Request) (*draft, error) {
 		return draftFromWheel(request, audited.Wheel)
 	}
 
+	if audited.Environment != nil {
+		markLocalPackages(audited.Environment, audited.Lock)
+	}
 	d, err := draftFromEnvironment(request.Name, audited.Report)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", request.Target, err)
+	}
+	for _, library := range audited.Manifest.Libraries {
+		d.addNote("the library %s is left out, as its source is not in the image", library.Name)
+	}
+	if len(audited.Lock) > 0 {
+		d.addNote("stackbuild built this image; `stackbuild inspect --lock` prints the whole stack that it used")
 	}
 	return d, nil
 }

@@ -149,7 +149,7 @@ func (c *claim) mismatchWith(spec build.Spec) *Mismatch {
 	default:
 		m.Reason = "the image was built from another stack or lock"
 		m.Fix = "verify it against the stack and lock that `stackbuild inspect --lock` prints, " +
-			"saved in place of these, or build it again from these"
+			"saved in place of these and with any --var that it was built with, or build it again from these"
 	}
 	return m
 }

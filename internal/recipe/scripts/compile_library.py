@@ -42,6 +42,7 @@ HINTS = {
     ),
     r"cuda\w*\.h: No such file|cannot find -lcuda|nvcc.*not found": 'add "cuda" to its needs',
     r"\bmpi\.h: No such file|mpicc.*not found|Could NOT find MPI": 'add "mpi" to its needs',
+    r"set to NOTFOUND": "the log names what CMake did not find. Add its package to conda, or its block to needs",
     r"error: (\S+\.h\w*): No such|cannot find -l([\w+-]+)|Could NOT find (\w+)": PROVIDE,
     r"([\w.+-]+): (?:command )?not found|make.*: ([\w.+-]+): No such file": (
         "add the package that has the program {} to build_conda"
@@ -222,15 +223,17 @@ def main() -> None:
     # The build installs in the prefix itself, because many makefiles ignore DESTDIR.
     library_files.prepare_prefix()
     before = changes.snapshot(str(PREFIX))
+    system_files = library_files.system_files()
     build = Build(settings, {**variables, **settings["env"]})
     {"autotools": build.autotools, "cmake": build.cmake, "make": build.make, "headers": build.headers}[build_system]()
 
     files = library_files.export(before)
+    strays = sorted(library_files.system_files() - system_files)
+    prefix_hint = f'if its makefile has its own name for a directory, set that in make, as in "INSTALL_DIR={PREFIX}"'
+    if strays:
+        fail(f"the build installed {strays[0]}, and the image gets only what is in {PREFIX}", prefix_hint)
     if not files:
-        fail(
-            f"the build installed nothing in {PREFIX}",
-            f'if its makefile has its own name for the prefix, set that in make, as in "INSTALL_DIR={PREFIX}"',
-        )
+        fail(f"the build installed nothing in {PREFIX}", prefix_hint)
     if settings["expected"] and str(PREFIX / settings["expected"]) not in files:
         fail(f"the build installed no {settings['expected']}", "remove the option of configure that turns it off")
     library_files.write_record(settings["record"], settings["name"], settings["version"], files)

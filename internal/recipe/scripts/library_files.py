@@ -1,11 +1,12 @@
 """Exports what the build of a native library installed, adapted to the image."""
 
+import hashlib
 import json
 import os
 import stat
 import subprocess
 from pathlib import Path
-from typing import List
+from typing import List, Set
 
 import changes
 from extension_wheel import read_elf, replace_runpath
@@ -64,8 +65,24 @@ def export(before: changes.Snapshot) -> List[str]:
     return exported
 
 
+def hash_exported(files: List[str]) -> str:
+    digest = hashlib.sha256()
+    for name in files:
+        path = Path("/out" + name)
+        content = os.readlink(os.fsencode(path)) if path.is_symlink() else path.read_bytes()
+        digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(content).digest())
+    return digest.hexdigest()
+
+
+def system_files() -> Set[str]:
+    """Lists the places where a makefile that ignores the prefix installs. Nothing is exported from them."""
+    present = filter(os.path.isdir, ["/usr/bin", "/usr/include", "/usr/local"])
+    return {name for directory in present for name in changes.snapshot(directory) if not os.path.isdir(name)}
+
+
 def write_record(path: str, name: str, version: str, files: List[str]) -> None:
     """Writes what the image's tests and its inventory know about the library."""
     record = Path("/out" + path)
     record.parent.mkdir(parents=True, exist_ok=True)
-    record.write_text(json.dumps({"name": name, "version": version, "files": files}, indent=1) + "\n")
+    fields = {"name": name, "version": version, "files": files, "sha256": hash_exported(files)}
+    record.write_text(json.dumps(fields, indent=1) + "\n")

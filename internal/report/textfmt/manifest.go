@@ -35,6 +35,9 @@ func Manifest(m abi.Manifest) string {
 		row("extension", "%s %s, std::string ABI %s; features: %s; fixes: %s",
 			extension.Name, extension.Version, extension.StringABI, List(extension.Features), List(extension.Fixes))
 	}
+	for _, library := range m.Libraries {
+		row("library", "%s; sonames: %s", strings.TrimSpace(library.Name+" "+library.Version), List(library.Sonames))
+	}
 
 	if mpi := m.MPI; mpi != nil {
 		row("mpi", "%s %s (%s), PMI: %s; fabrics: %s",

@@ -183,7 +183,8 @@ func TestAScriptFollowsTheSizeThatTheSiteSets(t *testing.T) {
 	}
 
 	crowded := torchOn(abi.Site{GPUsPerNode: 4, Sbatch: []string{"--ntasks-per-node=8"}})
-	check.Contains(t, strings.Join(crowded.ScriptAdvice(2, nil), "\n"), "8 ranks share 4 GPUs")
+	check.Contains(t, strings.Join(crowded.ScriptAdvice(2, []string{"train"}), "\n"), "8 ranks share 4 GPUs")
+	check.NotContains(t, crowded.Script(2, nil), "--ntasks-per-node=8")
 }
 
 func TestSrunStartsTheRanksThatTheHostsMpirunCannot(t *testing.T) {

@@ -53,7 +53,7 @@ func (j Job) ScriptAdvice(nodes int, command []string) []string {
 		advice = append(advice, "the site's own options set the size of the job, so --nodes has no effect")
 	}
 	ranks := cmp.Or(j.scheduler().siteLayout().perNode, size.perNode)
-	if gpus := j.gpuRanksPerNode(); gpus > 0 && ranks > gpus {
+	if gpus := j.gpuRanksPerNode(); command != nil && gpus > 0 && ranks > gpus {
 		advice = append(advice, fmt.Sprintf("take --ntasks-per-node out of the site's sbatch, "+
 			"since NCCL fails if %d ranks share %d GPUs", ranks, gpus))
 	}

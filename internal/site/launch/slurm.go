@@ -203,8 +203,13 @@ func (s slurm) directives(size layout, steps []step, isTest bool) []string {
 	if isTest {
 		own = append(own, "--time=15")
 	}
+	ofSite := s.withGPURequest(size.perNode, steps...)
+	if isTest && s.gpuRanksPerNode() > 0 && s.job.UsesGPUs() {
+		// The test fails if two ranks share a GPU.
+		_, ofSite = selectOptions(ofSite, "--ntasks", "-n", "--ntasks-per-node", "--tasks-per-node")
+	}
 	// The site's options come last, so that they win over those above.
-	_, options := selectOptions(append(parseOptions(own), s.withGPURequest(size.perNode, steps...)...), onlySrunHas...)
+	_, options := selectOptions(append(parseOptions(own), ofSite...), onlySrunHas...)
 
 	var lines []string
 	for _, each := range options {

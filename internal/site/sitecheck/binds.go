@@ -2,6 +2,8 @@ package sitecheck
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/targets"
@@ -9,6 +11,9 @@ import (
 	"stackbuild/internal/site/launch"
 	"stackbuild/internal/site/runtimes"
 )
+
+// notOnePath matches a path that was written for a shell, or is a list such as Apptainer's --bind takes.
+var notOnePath = regexp.MustCompile(`\$\{?[A-Z_]{2}|,/`)
 
 // checkBinds reports the binds of a job that its runtime would refuse, or that would hide the image's Python.
 func checkBinds(job launch.Job, audited targets.Result) []abi.Finding {
@@ -22,6 +27,11 @@ func checkBinds(job launch.Job, audited targets.Result) []abi.Finding {
 			message := fmt.Sprintf("%s binds %s, which would hide the image's %s",
 				job.Site.Name, bind.Target, audited.Environment.Python.Executable)
 			fix := "bind only those directories under " + bind.Source + " that jobs need"
+			findings = append(findings, rules.SiteBind.Finding(abi.Error, message, fix))
+		}
+		if _, err := os.Stat(bind.Source); err != nil && bind.FromSite && notOnePath.MatchString(bind.Source) {
+			message := fmt.Sprintf("%s binds %s, which is taken as one literal path", job.Site.Name, bind.Source)
+			const fix = "write each path in full, as an entry of its own; for /scratch/$USER, bind /scratch"
 			findings = append(findings, rules.SiteBind.Finding(abi.Error, message, fix))
 		}
 		if problem := runtimes.Of(job.Site).CheckBind(bind); problem != nil {

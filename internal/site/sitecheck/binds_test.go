@@ -20,6 +20,8 @@ func TestBindsThatWouldFailAreReported(t *testing.T) {
 		{abi.Apptainer, "/scratch/a,$b", ""},
 		{abi.Apptainer, "/usr/share", ""},
 		{abi.Apptainer, "/usr/", abi.Error},
+		{abi.Apptainer, "/scratch/$USER", abi.Error},
+		{abi.Apptainer, "/mnt,/srv", abi.Error},
 		{abi.Apptainer, "/scratch:/usr/bin", abi.Error},
 		{abi.Enroot, "/a$(id)", abi.Error},
 		{abi.ContainerEngine, "/a,b", abi.Error},
