@@ -62,7 +62,7 @@ func TestErrorsInASiteNameTheLineAndTheFix(t *testing.T) {
 		{`env = { A = "x\u001by" }`, 2, "control character"},
 		{`env = { "A B" = "x" }`, 2, "cannot name an environment variable"},
 		{`env = { PYTHONPATH = "/opt/lib" }`, 2, "the env of the stack"},
-		{`env = { LD_LIBRARY_PATH = "/a:$LD_LIBRARY_PATH" }`, 2, "Write its whole value"},
+		{`env = { LD_LIBRARY_PATH = "/a:$LD_LIBRARY_PATH" }`, 2, "write the whole value"},
 		{`nccl_plugin = "aws-ofi-nccl"`, 2, `or "hook"`},
 		{`nccl_plugin = "/a\nb"`, 2, "control character"},
 		{`wi4mpi_root = "$WI4MPI_ROOT"`, 2, "write it out in full"},
