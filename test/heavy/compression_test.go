@@ -67,7 +67,7 @@ func TestAnImageHasOneCompressionThatItsSitesCanUnpack(t *testing.T) {
 	t.Run("a stack for the site", func(t *testing.T) {
 		expectSarusTakes(t, "sarus")
 		expectCompression(t, m, "sarus-devel", abi.Gzip)
-		m.Start(t, "verify", "oci:images:sarus").Expect(0)
+		m.Start(t, "verify", "sarus.hcl", "oci:images:sarus").Expect(0)
 	})
 
 	t.Run("zstd is refused, and the printed copy is not", func(t *testing.T) {
