@@ -90,7 +90,7 @@ func onNode(t *testing.T, m harness.Machine, banner string, models ...string) []
 	for i, model := range models {
 		m.Write(t, fmt.Sprintf("%s/nvidia/gpus/0000:0%d:00.0/information", dir, i), "Model: \t\t "+model+"\nIRQ: 33\n")
 	}
-	const script = `mount --bind "$0" /proc/driver; mount --bind "$1" /etc/ld.so.cache; shift; exec "$@"`
+	const script = `/bin/mount --bind "$0" /proc/driver; /bin/mount --bind "$1" /etc/ld.so.cache; shift; exec "$@"`
 	unshare := debianProgram(t, "unshare", "util-linux")
 	return []string{unshare, "--mount", "/bin/sh", "-ec", script, m.Path(dir), m.Path("ld.so.cache")}
 }
@@ -206,7 +206,7 @@ func testChoiceOfDriver(t *testing.T, m harness.Machine) {
 		node := onNode(t, m, older, a100)
 		const showPath = `echo "${LD_LIBRARY_PATH-unset}"`
 		expect(t, node, abi.CompatDir+":/a::/b", "/usr/bin/env", "LD_LIBRARY_PATH=/a::/b", "/bin/sh", "-c", showPath)
-		expect(t, node, imageDriver, "/usr/bin/env", "-i", "/usr/bin/linked")
+		expect(t, node, imageDriver, append([]string{"/usr/bin/env", "-i"}, askPython...)...)
 		expect(t, node, hostDriver, "/usr/bin/env", "STACKBUILD_CUDA_COMPAT=0", "/usr/bin/linked")
 		expect(t, node, "a b", "/usr/bin/env", "-i", "/lib64/ld-linux-x86-64.so.2", "/usr/bin/echo", "a", "b")
 	})
