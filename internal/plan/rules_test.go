@@ -105,6 +105,7 @@ func TestRefusals(t *testing.T) {
 			tf214 + `toolchain = "gcc-11"; mpi = "mpich==4.1.2" | mpi = "openmpi==4.1.4"; mpi_mode = "bind"`,
 		},
 		{"site-mpi", `"openmpi==4.1.6"`, tf214 + `mpi = "openmpi==5.0.3" | mpi = "openmpi==4.1.4"; mpi_mode = "bind"`},
+		{"site-mpi", "world of its own", tf214 + `mpi = "openmpi==4.1.6" | mpi = "openmpi==5.0.3"; launcher = "mpirun"`},
 		{"site-mpi", "world of its own", tf214 + `mpi = "openmpi" | mpi = "Intel MPI 2021.6"; launcher = "mpirun"`},
 		{
 			"site-pmi",

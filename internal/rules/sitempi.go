@@ -22,7 +22,8 @@ var SiteMPI = &Rule{
 	Explanation: "Open MPI is one family; MPICH, MVAPICH, Intel MPI and Cray MPICH are another. In bind mode the " +
 		"host's library must be of the image's family, and an Open MPI must not be of an older major release. " +
 		"An older minor release is a warning. The other family's mpirun or mpiexec starts each rank as a separate " +
-		"job, often with no error. PALS, the mpiexec of a Cray system under PBS, is made for Cray MPICH, so an " +
+		"job, often with no error, and so does that of Open MPI 5 with an image of an earlier Open MPI. " +
+		"PALS, the mpiexec of a Cray system under PBS, is made for Cray MPICH, so an " +
 		"image's own MPICH gets a warning there. If `check` can read the host's library, that library must also " +
 		"define every MPI symbol that the image imports.",
 	Fix:              "Leave mpi out, so that the planner chooses the site's family.",
@@ -106,6 +107,13 @@ func openMPICanReplace(host, image string) bool {
 	return before(host, "3") == before(image, "3")
 }
 
+// LauncherStarts reports whether the mpirun of a site's MPI starts the ranks of another MPI as one world.
+// Before release 5, a rank of Open MPI looks for a daemon that 5 no longer has, and without it runs alone.
+func LauncherStarts(site abi.Site, mpi abi.MPI) bool {
+	lacksDaemon := site.MPI == abi.OpenMPI && version.Major(site.MPIVersion) >= 5 && certainlyBefore(mpi.Version, "5")
+	return abi.MPIFamily(site.MPI) == mpi.Family && !lacksDaemon
+}
+
 // checkHostLauncher checks that a site's mpirun or mpiexec, if its jobs may use it, can start the image's MPI.
 func checkHostLauncher(f *Facts, site abi.Site, r *report) {
 	mpi := f.MPI
@@ -116,7 +124,7 @@ func checkHostLauncher(f *Facts, site abi.Site, r *report) {
 	imageMPI := describeMPI(mpi.Name, mpi.Version)
 	hostMPI := describeMPI(site.MPI, site.MPIVersion)
 	switch {
-	case abi.MPIFamily(site.MPI) == mpi.Family:
+	case LauncherStarts(site, *mpi):
 		checkPALS(f, site, r)
 	case site.NeverUsesSrun():
 		r.add(abi.Error, f.chooseFixOnHost(hostFamilyFix(site), siteMPIFix(site)),

@@ -272,6 +272,18 @@ func TestMPIImagesSpanNodesUnderPBS(t *testing.T) {
 	}
 }
 
+func TestAnOlderOpenMPISpansNodesUnderSrunAndNotUnderOpenMPI5(t *testing.T) {
+	u := newClusterUser(t, twoNodes)
+	u.Start(t, "build", "--locked", "mxnet2-cpu.hcl", "--to", "sif:old.sif").Expect(0)
+
+	site := u.WriteSite(t, "here", `launcher = "mpiexec"`, openMPI5.setting())
+	u.Start(t, "check", "old.sif", "--site", site).Expect(errkind.ExitRejected, "[site-mpi]", "world of its own")
+
+	site = u.WriteSite(t, "here", `pmi = ["pmix"]`, `gpus = []`, openMPI5.setting())
+	script := u.Start(t, "check", "--sbatch", "old.sif", "--site", site).Expect(0, "--nodes=2").Stdout()
+	u.expectPinAccepts(t, "old.sif", site, u.submit(t, script), 2)
+}
+
 // TestEveryRankGetsAGPU asks real Slurm for GPUs that do not exist, and sees which it would give to each rank.
 func TestEveryRankGetsAGPU(t *testing.T) {
 	u := clusterUser{Machine: harness.NewMachine(t), cluster: startCluster(t, twoNodes)}

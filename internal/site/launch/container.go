@@ -161,9 +161,7 @@ func (j Job) mpiVariables() []string {
 
 	var variables []string
 	if j.usesPMIx() {
-		// PMIx's other data stores are files in slurmd's directory, and its other ways to authenticate
-		// need munge. A container has neither.
-		variables = append(variables, "PMIX_MCA_gds=hash", "PMIX_MCA_psec=native")
+		variables = j.pmixVariables()
 	}
 
 	// Ranks in separate user namespaces may not read each other's memory or files, so single-copy transfers are off.

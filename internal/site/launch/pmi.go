@@ -2,8 +2,12 @@ package launch
 
 import (
 	"slices"
+	"strings"
+
+	"stackbuild/internal/base/version"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/rules"
 	"stackbuild/internal/site/runtimes"
 )
 
@@ -22,7 +26,37 @@ func (j Job) usesSrun() bool {
 
 // hostMPICanLaunch reports whether the site has an MPI whose launcher can start the job's ranks.
 func (j Job) hostMPICanLaunch() bool {
-	return j.Site.MPI != "" && (!j.hasMPI() || abi.MPIFamily(j.Site.MPI) == j.runningMPIFamily())
+	switch {
+	case j.Site.MPI == "":
+		return false
+	case !j.hasMPI():
+		return true
+	case j.Site.RunsOwnMPI():
+		return abi.MPIFamily(j.Site.MPI) == j.runningMPIFamily()
+	}
+	return rules.LauncherStarts(j.Site, *j.Manifest.MPI)
+}
+
+// pmixVariables returns the settings with which a rank in a container reaches its launcher.
+func (j Job) pmixVariables() []string {
+	// PMIx's other ways to authenticate need munge, and its other data stores are files in the launcher's directory.
+	const authentication, dataStore = "PMIX_MCA_psec=native", "PMIX_MCA_gds=hash"
+	if j.needsFilesOfMpirun() {
+		return []string{authentication}
+	}
+	return []string{dataStore, authentication}
+}
+
+// needsFilesOfMpirun reports whether the ranks must read PMIx's data from mpirun's temporary directory. With the hash
+// store, a rank of Open MPI 4.0 gets no address of another node's ranks from the mpirun of 4.1.
+func (j Job) needsFilesOfMpirun() bool {
+	// A vendor's build has release numbers of its own, and "4" stands for any release that starts with it.
+	isBefore41 := func(name, release string) bool {
+		return name == abi.OpenMPI && strings.Contains(release, ".") && version.Compare(release, "4.1") < 0
+	}
+	mpi := j.Manifest.MPI
+	return isBefore41(mpi.Name, mpi.Version) && !j.Site.RunsOwnMPI() &&
+		!j.usesSrun() && j.launcherFamily() == abi.OpenMPI && !isBefore41(j.Site.MPI, j.Site.MPIVersion)
 }
 
 // usesPMIx reports whether the ranks of the job's MPI reach their launcher through PMIx.

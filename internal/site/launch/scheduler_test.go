@@ -199,3 +199,25 @@ func TestOnlySrunsRanksCountTheNodesOfTheirStep(t *testing.T) {
 		check.Equal(t, strings.Contains(Line(job.ContainerCommand()), "SLURM_STEP_NUM_NODES"), want)
 	}
 }
+
+func TestAnOlderOpenMPIUnderANewerLauncher(t *testing.T) {
+	for _, test := range []struct {
+		image, host, launcher string
+		usesSrun, usesHash    bool
+	}{
+		{image: "4.0.4", host: "4.1.6"},
+		{image: "4.0.4", host: ""},
+		{image: "4.0.4", host: "4.0.7", usesHash: true},
+		{image: "4.1.6", host: "4.1.4", usesHash: true},
+		{image: "5.0.3", host: "5.0.8", usesHash: true},
+		{image: "4.0.4", host: "4.1.6", launcher: abi.Srun, usesSrun: true, usesHash: true},
+		{image: "4.1.6", host: "5.0.8", usesSrun: true, usesHash: true},
+	} {
+		job := torchOn(abi.Site{Launcher: test.launcher, MPI: abi.OpenMPI, MPIVersion: test.host})
+		job.Manifest.MPI = &abi.MPI{Name: abi.OpenMPI, Family: abi.OpenMPI, Version: test.image, PMI: []string{"pmix"}}
+		line := Line(job.LaunchCommand(2, nil))
+		if strings.HasPrefix(line, "srun") != test.usesSrun || strings.Contains(line, "gds=hash") != test.usesHash {
+			t.Errorf("%+v: got %s", test, line)
+		}
+	}
+}
