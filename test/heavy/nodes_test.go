@@ -279,7 +279,8 @@ func TestAnOlderOpenMPISpansNodesUnderSrunAndNotUnderOpenMPI5(t *testing.T) {
 	site := u.WriteSite(t, "here", `launcher = "mpiexec"`, openMPI5.setting())
 	u.Start(t, "check", "old.sif", "--site", site).Expect(errkind.ExitRejected, "[site-mpi]", "world of its own")
 
-	site = u.WriteSite(t, "here", `pmi = ["pmix"]`, `gpus = []`, openMPI5.setting())
+	// Open MPI keeps its session under Slurm's TmpFS.
+	site = u.WriteSite(t, "here", `pmi = ["pmix"]`, `binds = ["/run/tmp"]`, `gpus = []`, openMPI5.setting())
 	script := u.Start(t, "check", "--sbatch", "old.sif", "--site", site).Expect(0, "--nodes=2").Stdout()
 	u.expectPinAccepts(t, "old.sif", site, u.submit(t, script), 2)
 }

@@ -89,7 +89,7 @@ NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
 var twoNodes = topology{
 	conf: `SlurmctldHost=node08
 GresTypes=gpu,lscratch
-TmpFS=/run/tmp-%n
+TmpFS=/run/tmp/%n
 NodeName=node[08-09] CPUs=16 Gres=gpu:a100:4,lscratch:100
 `,
 	setup: `
@@ -124,7 +124,7 @@ NodeName=node[08-09] CPUs=16 Gres=gpu:a100:4,lscratch:100
 		exec env -i PATH=/usr/bin:/bin HOME=/run/home APPTAINER_USERNS=1 /run/on "$host" sh -c "$*"
 	END
 	chmod +x /run/on /run/ssh
-	mkdir /run/home /run/palsd /run/tmp-node08 /run/tmp-node09
+	mkdir -p /run/home /run/palsd /run/tmp/node08 /run/tmp/node09
 	for n in 0 1 2 3; do cp -a /dev/null /run/gpu$n; done
 	cat >gres.conf <<-'END'
 		Name=gpu Type=a100 File=/run/gpu[0-3] Flags=nvidia_gpu_env
