@@ -42,7 +42,7 @@ func describeCompiledLibraries(root *rootfs.Root) []abi.CompiledLibrary {
 		libraries = append(libraries, abi.CompiledLibrary{
 			Name:    record.Name,
 			Version: record.Version,
-			Sonames: append([]string{}, set.Sorted(sonames)...),
+			Sonames: set.Sorted(sonames),
 			SHA256:  record.SHA256,
 		})
 	}

@@ -73,7 +73,7 @@ func (p *Planner) CheckPins(ctx context.Context, file stack.File) (PinCheck, err
 			result.Files = append(result.Files, *pin)
 		}
 	}
-	result.Notes = append([]string{}, set.Sorted(notes)...)
+	result.Notes = set.Sorted(notes)
 	return result, nil
 }
 

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"stackbuild/internal/base/version"
-
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/version"
 	"stackbuild/internal/rules"
 	"stackbuild/internal/site/runtimes"
 )
