@@ -27,6 +27,8 @@ type app struct {
 	builders builderFlags
 
 	home lazyHome
+	// progress is set by callPipeline.
+	progress *report.Progress
 	// parsed is false until the command line has been accepted. Until then, every error is a usage error.
 	parsed bool
 }
@@ -76,7 +78,7 @@ them makes a matrix. Each combination is a cell, and each cell becomes one image
 		command.Flags().BoolVar(&a.json, "json", false, "print the result as JSON")
 		root.AddCommand(command)
 	}
-	root.AddCommand(a.runCommand(), manCommand())
+	root.AddCommand(a.debugCommand(), a.runCommand(), manCommand())
 	return root
 }
 
@@ -95,15 +97,15 @@ func callPipeline[Request, Result any](
 		var none Result
 		return none, err
 	}
-	progress := report.NewProgress(a.stderr)
-	defer progress.Close()
+	a.progress = report.NewProgress(a.stderr)
+	defer a.progress.Close()
 
 	env := pipeline.Environment{
 		Home:     home,
 		Offline:  a.options.Offline,
 		Access:   a.access,
 		Builders: a.builders.remotes(command),
-		Progress: progress,
+		Progress: a.progress,
 	}
 	return call(command.Context(), env, request)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/base/errkind"
+	"stackbuild/internal/recipe"
 )
 
 // maxExcerptLines is how many lines of a failed step's output are shown, not counting a hint.
@@ -14,6 +15,7 @@ const maxExcerptLines = 20
 
 // A StepError is a step that ran and failed.
 type StepError struct {
+	Step   recipe.Name
 	Title  string
 	Status uint32
 	// Lines are the lines of its output that most likely say why.
@@ -24,9 +26,9 @@ func (e *StepError) Error() string {
 	return fmt.Sprintf("the step %q failed with exit status %d", e.Title, e.Status)
 }
 
-// stepFailure returns the error for a failed step. It rejects the stack, unless the output blames the machine.
-func stepFailure(title string, status uint32, output []string) error {
-	failure := &StepError{Title: title, Status: status, Lines: errorExcerpt(output)}
+// StepFailure returns the error for a failed step. It rejects the stack, unless the output blames the machine.
+func StepFailure(step recipe.Step, status uint32, output []string) error {
+	failure := &StepError{Step: step.Name, Title: step.Title, Status: status, Lines: ErrorExcerpt(output)}
 	if cause := machineProblem(output); cause != "" {
 		return fmt.Errorf("%w: %s", failure, cause)
 	}
@@ -41,9 +43,9 @@ var (
 	launcherLine = regexp.MustCompile(`^\+ |^error: .* exited with [1-9]\d*$`)
 )
 
-// errorExcerpt picks the first lines that report an error, because later ones mostly follow from those.
+// ErrorExcerpt picks the first lines that report an error, because later ones mostly follow from those.
 // It adds the first hint. If no line gives a reason, it returns the last lines instead.
-func errorExcerpt(output []string) []string {
+func ErrorExcerpt(output []string) []string {
 	var excerpt []string
 	hasReason := false
 	for _, line := range output {

@@ -10,7 +10,7 @@ func TestTheExcerptHasEachErrorOnce(t *testing.T) {
 	const cause = "a.cc:1:2: error: no member named x"
 	output := []string{"[ 10%] Building a.o", "g++ -Wno-error=deprecated -c a.cc", cause, cause}
 	output = append(output, slices.Repeat([]string{"note: candidate"}, 50)...)
-	if got := errorExcerpt(output); !slices.Equal(got, []string{cause}) {
+	if got := ErrorExcerpt(output); !slices.Equal(got, []string{cause}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -18,14 +18,14 @@ func TestTheExcerptHasEachErrorOnce(t *testing.T) {
 func TestTheExcerptHasNoWarnings(t *testing.T) {
 	const cause = "nvcc fatal   : no such GPU"
 	output := []string{"a.py:1: UserWarning: an error from CUDA", cause, "the end"}
-	if got := errorExcerpt(output); !slices.Equal(got, []string{cause}) {
+	if got := ErrorExcerpt(output); !slices.Equal(got, []string{cause}) {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestWithNoReasonTheExcerptIsTheEnd(t *testing.T) {
 	output := append(slices.Repeat([]string{"+ mpirun"}, 50), "the end", "error: mpirun exited with 1")
-	if got := errorExcerpt(output); len(got) != maxExcerptLines || got[maxExcerptLines-2] != "the end" {
+	if got := ErrorExcerpt(output); len(got) != maxExcerptLines || got[maxExcerptLines-2] != "the end" {
 		t.Errorf("got %q", got)
 	}
 }

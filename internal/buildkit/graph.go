@@ -84,10 +84,13 @@ func execState(step recipe.Step, known states, noCache bool) llb.ExecState {
 		shared := llb.AsPersistentCacheDir("stackbuild-jobs", llb.CacheMountShared)
 		options = append(options, llb.AddMount("/jobs", llb.Scratch(), shared))
 	}
-	if step.UsesLoopback {
+	if step.IsTest {
 		options = append(options, llb.Hostname(engine.LoopbackHostname))
 	}
-	if noCache {
+	if step.Dir != "" {
+		options = append(options, llb.Dir(step.Dir))
+	}
+	if noCache || step.IgnoresCache {
 		options = append(options, llb.IgnoreCache)
 	}
 

@@ -13,7 +13,7 @@ import (
 func TestOnlyTheTestsAreMarkedForLoopback(t *testing.T) {
 	r := recipe.Recipe{Steps: []recipe.Step{
 		{Name: "run", Command: []string{"run"}, Env: []string{"HOSTNAME=" + engine.LoopbackHostname}},
-		{Name: "test", Command: []string{"test"}, UsesLoopback: true},
+		{Name: "test", Command: []string{"test"}, IsTest: true},
 	}}
 	graph, err := Graph(t.Context(), r, nil, false)
 	if err != nil {

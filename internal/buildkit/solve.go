@@ -33,10 +33,20 @@ type Job struct {
 	Ran func(step recipe.Name, took time.Duration)
 }
 
+// stepTitled returns the step that BuildKit's progress calls by a title.
+func (j Job) stepTitled(title string) recipe.Step {
+	for _, step := range j.Steps {
+		if step.Title == title {
+			return step
+		}
+	}
+	return recipe.Step{Title: title}
+}
+
 // Solve runs a job on a builder, and adds the graph's result to a tree.
 // If a step fails, the error wraps a [*StepError].
 func Solve(ctx context.Context, builder *client.Client, job Job, result *layer.Tree) error {
-	store, err := local.NewStore(job.LayersDir)
+	options, err := solveOptions(job)
 	if err != nil {
 		return err
 	}
@@ -45,19 +55,15 @@ func Solve(ctx context.Context, builder *client.Client, job Job, result *layer.T
 	readDone := make(chan error, 1)
 	go func() { readDone <- readResult(ctx, archiveReader, result) }()
 
-	statuses := make(chan *client.SolveStatus)
-	watchDone := make(chan struct{})
-	watcher := newWatcher(job)
-	go func() {
-		defer close(watchDone)
-		for status := range statuses {
-			watcher.update(status)
-		}
-	}()
+	options.Exports = []client.ExportEntry{{
+		Type:   client.ExporterTar,
+		Output: func(map[string]string) (io.WriteCloser, error) { return archiveWriter, nil },
+	}}
 
-	_, solveErr := builder.Solve(ctx, job.Graph, solveOptions(job, store, archiveWriter), statuses)
+	watcher := startWatcher(job)
+	_, solveErr := builder.Solve(ctx, job.Graph, options, watcher.statuses)
 	archiveWriter.CloseWithError(solveErr)
-	<-watchDone
+	watcher.wait()
 	readErr := <-readDone
 
 	if ctx.Err() != nil {
@@ -67,13 +73,17 @@ func Solve(ctx context.Context, builder *client.Client, job Job, result *layer.T
 		return readErr
 	}
 	if exit, ok := errors.AsType[*gateway.ExitError](solveErr); ok && watcher.failed != nil {
-		return stepFailure(watcher.failed.title, exit.ExitCode, watcher.failed.lastLines)
+		return watcher.failure(exit.ExitCode)
 	}
 	return fmt.Errorf("the builder failed: %w", solveErr)
 }
 
-// solveOptions lets the builder read layers from store, and has it write the result to archive as a tar file.
-func solveOptions(job Job, store content.Store, archive io.WriteCloser) client.SolveOpt {
+// solveOptions lets the builder read the job's layers and use its caches.
+func solveOptions(job Job) (client.SolveOpt, error) {
+	store, err := local.NewStore(job.LayersDir)
+	if err != nil {
+		return client.SolveOpt{}, err
+	}
 	return client.SolveOpt{
 		CacheImports: cacheEntries(job.Caches.From),
 		CacheExports: cacheEntries(job.Caches.To),
@@ -81,11 +91,7 @@ func solveOptions(job Job, store content.Store, archive io.WriteCloser) client.S
 		// BuildKit's client writes to this map, so it must not be nil.
 		FrontendAttrs: map[string]string{},
 		OCIStores:     map[string]content.Store{storeName: store},
-		Exports: []client.ExportEntry{{
-			Type:   client.ExporterTar,
-			Output: func(map[string]string) (io.WriteCloser, error) { return archive, nil },
-		}},
-	}
+	}, nil
 }
 
 // readResult adds the files of the exported archive to a tree. It always closes the pipe, so that the export

@@ -2,10 +2,12 @@ package buildkit
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/moby/buildkit/client"
 	"github.com/opencontainers/go-digest"
@@ -29,6 +31,13 @@ type watcher struct {
 	vertices map[digest.Digest]*vertex
 	// failed is the first vertex whose command failed, or nil.
 	failed *vertex
+
+	// statuses is the stream. BuildKit closes it at the end of the build.
+	statuses chan *client.SolveStatus
+	// mutex guards the vertices until done is closed. hasFailed is closed when failed is set.
+	mutex     sync.Mutex
+	done      chan struct{}
+	hasFailed chan struct{}
 }
 
 // A vertex is what is known of one operation of the graph. That of a step has the step's title.
@@ -42,10 +51,52 @@ type vertex struct {
 }
 
 func newWatcher(job Job) *watcher {
-	return &watcher{job: job, vertices: map[digest.Digest]*vertex{}}
+	return &watcher{
+		job:       job,
+		vertices:  map[digest.Digest]*vertex{},
+		statuses:  make(chan *client.SolveStatus),
+		done:      make(chan struct{}),
+		hasFailed: make(chan struct{}),
+	}
+}
+
+// startWatcher returns a watcher that is reading its stream.
+func startWatcher(job Job) *watcher {
+	w := newWatcher(job)
+	go func() {
+		defer close(w.done)
+		for status := range w.statuses {
+			w.update(status)
+		}
+	}()
+	return w
+}
+
+// wait returns at the end of the stream.
+func (w *watcher) wait() {
+	<-w.done
+}
+
+// awaitFailure is like failure, for a build that goes on. The stream may lag behind the result of a solve.
+func (w *watcher) awaitFailure(ctx context.Context, status uint32) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-w.hasFailed:
+		return w.failure(status)
+	}
+}
+
+// failure returns the error of the failed step.
+func (w *watcher) failure(status uint32) error {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return StepFailure(w.job.stepTitled(w.failed.title), status, w.failed.lastLines)
 }
 
 func (w *watcher) update(status *client.SolveStatus) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
 	for _, update := range status.Vertexes {
 		w.updateVertex(update)
 	}
@@ -70,6 +121,7 @@ func (w *watcher) updateVertex(update *client.Vertex) {
 	hasFailed := strings.Contains(update.Error, "exit code") && !strings.Contains(update.Error, "context canceled")
 	if hasFailed && w.failed == nil {
 		w.failed = v
+		close(w.hasFailed)
 	}
 
 	if update.Started == nil || update.Completed == nil || update.Cached {

@@ -148,7 +148,7 @@ func (g *goldenText) step(step recipe.Step) {
 	if step.SharesJobs {
 		g.line("  shares compile jobs")
 	}
-	if step.UsesLoopback {
+	if step.IsTest {
 		g.line("  uses loopback")
 	}
 	if step.Intermediate {

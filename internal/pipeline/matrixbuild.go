@@ -106,7 +106,7 @@ func (m *matrixBuild) buildWithTimeout(ctx context.Context, builder *pool.Builde
 	result.Duration = time.Since(start)
 	switch {
 	case err != nil:
-		return result.failedWith(err)
+		return result.failedWith(m.request.withDebugCommand(cell, err))
 	case result.missedCache:
 		result.Status = Built
 	default:
@@ -164,6 +164,7 @@ func (m *matrixBuild) buildAndPublish(ctx context.Context, builder *pool.Builder
 		artifact = &attempt.Artifact
 	} else {
 		result.Findings = build.Supersede(cell.Findings, artifact.Findings)
+		result.Tests = artifact.Tests
 	}
 
 	if err := m.factory.RecordLastBuild(spec); err != nil {
@@ -195,7 +196,8 @@ func (m *matrixBuild) findImage(ctx context.Context, spec build.Spec) (*build.Ar
 		if err != nil || published == nil {
 			return nil, err
 		}
-		artifact = &build.Artifact{Image: published, Findings: build.ManifestOf(published).Warnings}
+		manifest := build.ManifestOf(published)
+		artifact = &build.Artifact{Image: published, Findings: manifest.Warnings, Tests: build.ResultsOf(manifest)}
 	}
 
 	if m.request.Stacks.Strict && build.UsedHostLoopback(artifact.Findings) {

@@ -35,6 +35,7 @@ type Result struct {
 	InputHash digest.Digest
 	// Manifest is set if there is an image.
 	Manifest *abi.Manifest
+	Tests    []build.TestResult
 	publish.Publication
 
 	// Builder is the address at which the steps ran, without any password. It is "" for the built-in engine.
@@ -57,6 +58,7 @@ func (r Result) Passed() bool {
 func (r Result) withAttempt(attempt build.Attempt) Result {
 	r.missedCache = true
 	r.Findings = build.Supersede(r.Findings, attempt.Findings)
+	r.Tests = attempt.Tests
 	r.Builder = attempt.Builder
 	r.Log = attempt.Log
 	r.Phases = attempt.Phases

@@ -48,6 +48,8 @@ type Build struct {
 	Extensions []Extension
 	// CopyDigests holds a hash of the files of each copy block, in the order of Declared.Copies.
 	CopyDigests []string
+	// TestFileDigests holds a hash of each entry of a test's files, by the name of the test.
+	TestFileDigests map[string][]string
 	// LibraryDigests holds a hash of the files of each library whose source is a directory, by its name.
 	LibraryDigests map[string]string
 	// LocalPackages are in the order of Declared.LocalPackages, once they have been read.

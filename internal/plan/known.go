@@ -59,16 +59,18 @@ type Sources struct {
 	ExtensionMetadata map[string]extension.Metadata
 	// ExtensionDigests holds a hash of each extension whose source is a directory, by the extension's name.
 	ExtensionDigests map[string]string
-	// LibraryDigests, LocalPackages, SourcePackages and NumPy become the fields of the [Build] that have the same names.
-	LibraryDigests map[string]string
-	LocalPackages  []LocalPackage
-	SourcePackages []sdist.Metadata
-	NumPy          string
+	// The rest become the fields of the [Build] that have the same names.
+	TestFileDigests map[string][]string
+	LibraryDigests  map[string]string
+	LocalPackages   []LocalPackage
+	SourcePackages  []sdist.Metadata
+	NumPy           string
 }
 
 // addTo records the sources in a new build.
 func (s Sources) addTo(build *Build) {
 	build.CopyDigests = s.CopyDigests
+	build.TestFileDigests = s.TestFileDigests
 	build.LibraryDigests = s.LibraryDigests
 	build.LocalPackages = s.LocalPackages
 	build.SourcePackages = s.SourcePackages
@@ -118,8 +120,8 @@ type Rejection struct {
 	Fix string
 }
 
-// finding returns the error with which a rejection refuses a cell.
-func (r Rejection) finding(settings *stack.Settings) abi.Finding {
+// Finding returns the error with which a rejection refuses a cell.
+func (r Rejection) Finding(settings *stack.Settings) abi.Finding {
 	const fix = "change the versions that it names; if the index has gained them since, run `stackbuild lock --update`"
 	finding := rules.Unavailable.Finding(abi.Error, r.Reason, cmp.Or(r.Fix, fix))
 	finding.Location = settings.Location(r.Attribute)

@@ -101,7 +101,7 @@ func Refuse(declared stack.Cell, rejection Rejection) Cell {
 		Declared: declared,
 		Choices:  map[stack.Axis]string{},
 		Reasons:  map[stack.Axis]string{},
-		Findings: append([]abi.Finding{rejection.finding(declared.Settings)}, declared.Remarks...),
+		Findings: append([]abi.Finding{rejection.Finding(declared.Settings)}, declared.Remarks...),
 	}
 }
 

@@ -186,7 +186,7 @@ func (s *solver) checkRuledOut(p subproblem, candidate Rejection) []abi.Finding 
 
 	for _, rejection := range s.known.RuledOut {
 		if rejection.isAbout(candidate) && rejection.Framework.Allows(wheel.Version) {
-			return []abi.Finding{rejection.finding(p.settings)}
+			return []abi.Finding{rejection.Finding(p.settings)}
 		}
 	}
 	return nil

@@ -138,7 +138,7 @@ func (b *builder) newExtensionStep(extension plan.Extension, dependencies []Name
 	env = append(env, stubsEnv(b.build)...)
 
 	files := scripts(
-		"compile-extension.sh", "compile_extension.py", "compiler_wrapper.py", "extension_wheel.py",
+		"compile-extension.sh", "compile_extension.py", "debug_record.py", "compiler_wrapper.py", "extension_wheel.py",
 		"compiler.sh", "own-toolchain.sh", "record_build.py", "bytecode.py",
 	)
 	settings := newExtensionSettings(b.build, extension)

@@ -33,6 +33,9 @@ const (
 	// PackagesGroup holds the stack's own Python packages.
 	PackagesGroup string = "packages"
 
+	// testGroup holds the wheels that one test needs, and that the image lacks.
+	testGroup string = "test"
+
 	// ToolchainGroup holds GCC and its sysroot.
 	ToolchainGroup string = "toolchain"
 	// buildToolsGroup holds CMake, Ninja and patchelf.

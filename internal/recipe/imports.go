@@ -13,7 +13,7 @@ import (
 
 // FailedImportsReport is the path of a JSON list of [abi.FailedImport], in the result of a recipe.
 // It is absent if the stack asks for no packages.
-const FailedImportsReport = "/" + string(importsStep) + "/" + failedImportsFile
+const FailedImportsReport = "/" + string(ImportsStep) + "/" + failedImportsFile
 
 const (
 	failedImportsFile = "failed-imports.json"
@@ -61,11 +61,11 @@ func (b *builder) addImports(root []Name) {
 	files := scripts("try_imports.py", "requested_modules.py", "fork_imports.py", "extension_wheel.py")
 	files["imports.json"] = mustMarshal(settings)
 	// The launch has no name, because the script reports which imports passed.
-	imports := newLaunch("", stack.None, 1,
+	imports := newReportingLaunch("imports", stack.None, 1,
 		"python", "/recipe/try_imports.py", "/recipe/imports.json", "/out/"+failedImportsFile)
 	imports.TimeoutSeconds = allImportsTimeoutSeconds
 
-	step := b.newTestStep(importsStep, "import the packages", root, []launch{imports}, files)
+	step := b.newTestStep(ImportsStep, "import the packages", root, []launch{imports}, files)
 	if b.has(CondaRecordsLayer) {
 		step.Mounts = []Mount{{From: CondaRecordsLayer, At: condaRecordsMount}}
 	}

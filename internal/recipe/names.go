@@ -127,10 +127,8 @@ const (
 	activationStep Name = "conda-activation"
 	// builtInTestsStep runs the self-test and stackbuild's other tests, and writes [TestReport].
 	builtInTestsStep Name = "test"
-	// importsStep imports the stack's packages, and writes [TestReport] and [FailedImportsReport].
-	importsStep Name = "imports"
-	// userTestsStep runs the stack's own tests, and writes [TestReport].
-	userTestsStep Name = "user-tests"
+	// ImportsStep imports the stack's packages, and writes [TestReport] and [FailedImportsReport].
+	ImportsStep Name = "imports"
 	// ProbeStep writes [ProbeReport]. It is the only step of the recipe that [Probe] returns.
 	ProbeStep Name = "probe"
 )
@@ -140,6 +138,7 @@ const (
 	bytecodeSuffix      = "-bytecode"
 	runBlockPrefix      = "run-"
 	extensionStepPrefix = "compiled-"
+	userTestPrefix      = "user-test-"
 )
 
 // RootOf names the whole filesystem that a step left. The step's own name stands only for what it wrote to /out.
@@ -169,6 +168,41 @@ func runStepName(index int) Name {
 // IsRunBlock reports whether a layer holds what one of the stack's run blocks changed.
 func IsRunBlock(name Name) bool {
 	return strings.HasPrefix(string(name), runBlockPrefix)
+}
+
+// UserTestStep names the step of a test block.
+func UserTestStep(test string) Name {
+	return Name(userTestPrefix + test)
+}
+
+// TestOf returns the name of the test block that a step runs, or "" for any other step.
+func TestOf(step Name) string {
+	test, isUserTest := strings.CutPrefix(string(step), userTestPrefix)
+	if !isUserTest {
+		return ""
+	}
+	return test
+}
+
+// testPackagesLayerOf names the layer of the wheels that only one test needs.
+func testPackagesLayerOf(test stack.Test) Name {
+	return testLayerOf("packages", test)
+}
+
+// testFilesLayerOf names the layer of the entry of a test's files that has the given index.
+func testFilesLayerOf(test stack.Test, index int) Name {
+	return testLayerOf(fmt.Sprint("files-", index+1), test)
+}
+
+// testScriptLayerOf names the layer that puts a test's script among its files.
+func testScriptLayerOf(test stack.Test) Name {
+	return testLayerOf("script", test)
+}
+
+// testLayerOf has a hash in place of the test's name. A layer's name is part of an image reference, which takes
+// neither upper case nor every run of punctuation.
+func testLayerOf(content string, test stack.Test) Name {
+	return Name(content + "-for-test-" + shortHash(test.Name))
 }
 
 // librarySourceLayerOf names the layer that holds a library's source.

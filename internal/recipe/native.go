@@ -121,7 +121,7 @@ func (b *builder) addNativeBuild(native nativeBuild) {
 	files := scripts(
 		"compile-library.sh", "compile_library.py", "library_files.py", "fixed-machine.sh", "changes.py",
 		"compiler.sh", "own-toolchain.sh", "compiler_wrapper.py",
-		"compile_extension.py", "extension_wheel.py", "record_build.py",
+		"compile_extension.py", "debug_record.py", "extension_wheel.py", "record_build.py",
 	)
 	files[settingsFile] = mustMarshal(settings)
 	maps.Copy(files, patchFiles(library.Patches))

@@ -4,6 +4,9 @@ package recipe
 
 import (
 	"testing"
+
+	"stackbuild/internal/stack"
+	"stackbuild/test/check"
 )
 
 func TestASuiteRunsUnderPytest(t *testing.T) {
@@ -69,4 +72,71 @@ class TestY:
 		},
 		{name: "none collected", content: "import pytest\ndef check_x(): pass" + main, says: "none was collected"},
 	})
+}
+
+func TestTheCasesOfAPytestCommandAreMergedOverRanks(t *testing.T) {
+	host := newTestHost(t, "pytest==8.3.5")
+	const onTwoRanks = "RANK=0 pytest -q; RANK=1 pytest -q"
+	const header = "import os, pytest\nRANK = os.environ['RANK']\n"
+	for name, test := range map[string]struct {
+		command, suite string
+		message        string
+		cases          []string
+	}{
+		"fails on one rank": {
+			command: onTwoRanks,
+			suite:   "def test_a(): pass\ndef test_b(): assert RANK == '0', 'wrong sum'",
+			message: "exited with 1",
+			cases:   []string{"test_x.py::test_a passed", "test_x.py::test_b failed on rank 1: AssertionError: wrong sum"},
+		},
+		"runs on one rank": {
+			command: onTwoRanks,
+			suite:   "@pytest.mark.skipif(RANK == '0', reason='other')\ndef test_a(): pass",
+			cases:   []string{"test_x.py::test_a passed"},
+		},
+		"skips all": {
+			command: onTwoRanks,
+			suite:   "def test_a(): pytest.skip('no GPU')",
+			message: "pytest passed no test",
+			cases:   []string{"test_x.py::test_a skipped Skipped: no GPU"},
+		},
+		"status is lost": {
+			command: "RANK=0 pytest || true",
+			suite:   "def test_a(): raise KeyError(1)",
+			message: "although test_x.py::test_a failed",
+			cases:   []string{"test_x.py::test_a failed on rank 0: KeyError: 1"},
+		},
+		"crash": {
+			command: onTwoRanks,
+			suite:   "def test_a(): pass\ndef test_b(): os.abort()\ndef test_c(): pass",
+			message: "exited with 134",
+			cases: []string{
+				"test_x.py::test_a passed",
+				"test_x.py::test_b failed it did not end: its process crashed, exited or ran out of time",
+			},
+		},
+		"exits with 0 in a case": {
+			command: onTwoRanks,
+			suite:   "def test_a(): pass\ndef test_b(): os._exit(0)",
+			message: "test_x.py::test_b did not end",
+			cases: []string{
+				"test_x.py::test_a passed",
+				"test_x.py::test_b failed it did not end: its process crashed, exited or ran out of time",
+			},
+		},
+		"cannot be collected": {
+			command: onTwoRanks,
+			suite:   "import absent",
+			message: "exited with 2",
+			cases:   []string{"test_x.py failed on rank 0: E   ModuleNotFoundError: No module named 'absent'"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			files := map[string]string{"test_x.py": header + test.suite}
+			result := host.runBlock(t, stack.Test{Command: test.command}, files)
+			check.Equal(t, result.Status == "passed", test.message == "")
+			check.Contains(t, result.Message, test.message)
+			check.Equal(t, describeCases(result), test.cases)
+		})
+	}
 }

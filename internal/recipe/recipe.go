@@ -44,7 +44,22 @@ func (r Recipe) Salted(salt string) Recipe {
 // OnHostLoopback returns the recipe for a builder whose tests have to share the host's network.
 // Their cache keys differ from those of tests that ran in isolation.
 func (r Recipe) OnHostLoopback() Recipe {
-	return r.withMarkerFile("host-loopback", func(step Step) bool { return step.UsesLoopback })
+	return r.withMarkerFile("host-loopback", func(step Step) bool { return step.IsTest })
+}
+
+// TestSteps returns the steps that run tests.
+func (r Recipe) TestSteps() []Step {
+	return slices.DeleteFunc(slices.Clone(r.Steps), func(step Step) bool { return !step.IsTest })
+}
+
+// Repeating returns a recipe that runs some steps again, and whose result has only their output.
+func (r Recipe) Repeating(names []Name) Recipe {
+	r.Steps = slices.Clone(r.Steps)
+	for i, step := range r.Steps {
+		r.Steps[i].IgnoresCache = slices.Contains(names, step.Name)
+		r.Steps[i].Intermediate = !r.Steps[i].IgnoresCache
+	}
+	return r
 }
 
 // withMarkerFile adds an empty script to the selected steps, which changes their cache keys and nothing else.

@@ -59,12 +59,13 @@ func (b *builder) addCommand(command shellCommand, root []Name) []Name {
 		args = append(args, "--clean-up")
 	}
 	b.addSteps(Step{
-		Name:    command.name,
-		Title:   command.title,
-		Root:    slices.Concat(root, b.present(stubsLayer)),
-		Scripts: scripts(append([]string{"run_command.py", "changes.py"}, command.scripts...)...),
-		Command: args,
-		Env:     append(b.commandEnv(), stubsEnv(b.build)...),
+		Name:         command.name,
+		Title:        command.title,
+		Root:         slices.Concat(root, b.present(stubsLayer)),
+		Scripts:      scripts(append([]string{"run_command.py", "changes.py"}, command.scripts...)...),
+		Command:      args,
+		UserCommands: []string{command.text},
+		Env:          append(b.commandEnv(), stubsEnv(b.build)...),
 	})
 	b.addWithBytecode(command.name)
 

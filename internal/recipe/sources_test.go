@@ -227,7 +227,7 @@ func TestEditingTheProjectRerunsOnlyItsStepsAndTheTests(t *testing.T) {
 	before := New(build, inputs)
 	build.LocalPackages[1].Digest = "second"
 	changed := changedSteps(before, New(build, inputs))
-	expectList(t, "steps", changed, "wheel-of-app", projectStep, builtInTestsStep, importsStep)
+	expectList(t, "steps", changed, "wheel-of-app", projectStep, builtInTestsStep, ImportsStep)
 }
 
 func TestHorovodSeesOnlyTheSourcesThatTheFrameworkNeeds(t *testing.T) {

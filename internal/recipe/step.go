@@ -19,10 +19,16 @@ type Step struct {
 	Scripts map[string][]byte
 	Command []string
 	Env     []string
+	// UserCommands are the commands of the stack file that Command runs, for the history of a debugging shell.
+	UserCommands []string `json:"-"`
+	// Dir is the working directory, if that is not the root.
+	Dir string `json:",omitempty"`
 	// SharesJobs mounts a directory at /jobs, in which steps that run at the same time use locks to take turns.
 	SharesJobs bool `json:",omitempty"`
-	// UsesLoopback is set for the steps that start ranks, which talk over IP. Their output never enters the image.
-	UsesLoopback bool `json:",omitempty"`
+	// IsTest is set for the steps that start ranks, which talk over IP on loopback. Their output never enters the image.
+	IsTest bool `json:",omitempty"`
+	// IgnoresCache runs the step even if the builder has its result.
+	IgnoresCache bool `json:",omitempty"`
 	// Intermediate is set if only other steps read the step's output, so that it need not be exported.
 	Intermediate bool `json:",omitempty"`
 }

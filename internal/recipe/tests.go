@@ -1,10 +1,9 @@
 package recipe
 
 import (
-	"cmp"
 	"maps"
-	"path"
 	"slices"
+	"strings"
 
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/environ"
@@ -14,11 +13,30 @@ import (
 	"stackbuild/internal/stack"
 )
 
-// TestSteps each write a JSON list of abi.Test to [TestReport]. Only the first is in every recipe.
-var TestSteps = []Name{builtInTestsStep, importsStep, userTestsStep}
+// These are in the output of each of [Recipe.TestSteps]. Such a step exits with 0 even if a test fails.
+const (
+	// TestReport is a JSON list of abi.Test, with the tests that passed.
+	TestReport = "/passed.json"
+	// TestResults is a JSON list that says what became of each launch.
+	TestResults = "/results.json"
+	// TestOutputs is the directory of the files that a test block keeps.
+	TestOutputs = "/outputs"
+)
 
-// TestReport is the file in a test step's output that lists the tests that passed.
-const TestReport = "/passed.json"
+// testEnv is added to the image's variables in a test step.
+var testEnv = map[string]string{
+	"HOME":                    "/tmp",
+	"PYTHONDONTWRITEBYTECODE": "1",
+	"OMP_NUM_THREADS":         "1",
+	// Ranks must start on one core too, and stay on loopback even where the step has the host's network.
+	"OMPI_MCA_rmaps_base_oversubscribe":     "1",
+	"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+	"OMPI_MCA_btl_tcp_if_include":           "lo",
+	"OMPI_MCA_oob_tcp_if_include":           "lo",
+	"GLOO_SOCKET_IFNAME":                    "lo",
+	// A step has no /sys, which UCX reports as an error that would be taken for the cause of any failure.
+	"UCX_LOG_LEVEL": "fatal",
+}
 
 const testTimeoutSeconds = 600
 
@@ -28,8 +46,16 @@ type launch struct {
 	Ranks    int      `json:"ranks"`
 	Command  []string `json:"command"`
 	// Name is what the test is recorded as. It is empty for a command that reports its own checks, like the self-test.
-	Name           string `json:"name,omitempty"`
-	TimeoutSeconds int    `json:"timeout_seconds"`
+	Name string `json:"name,omitempty"`
+	// Title is what a report calls the launch.
+	Title string `json:"title"`
+	// TimeoutSeconds is for Setup and Command together.
+	TimeoutSeconds int `json:"timeout_seconds"`
+
+	// Only a test block has these. Without a Directory, the command starts in a new and empty one.
+	Setup     []string `json:"setup,omitempty"`
+	Directory string   `json:"directory,omitempty"`
+	Outputs   []string `json:"outputs,omitempty"`
 }
 
 func newLaunch(name, launcher string, ranks int, command ...string) launch {
@@ -37,16 +63,23 @@ func newLaunch(name, launcher string, ranks int, command ...string) launch {
 		// The test must not be recorded with ranks that it did not have.
 		ranks = 1
 	}
-	return launch{Name: name, Launcher: launcher, Ranks: ranks, Command: command, TimeoutSeconds: testTimeoutSeconds}
+	return launch{
+		Name: name, Title: name, Launcher: launcher, Ranks: ranks, Command: command, TimeoutSeconds: testTimeoutSeconds,
+	}
+}
+
+// newReportingLaunch returns the launch of a command that reports its own checks.
+func newReportingLaunch(title, launcher string, ranks int, command ...string) launch {
+	reporting := newLaunch("", launcher, ranks, command...)
+	reporting.Title = title
+	return reporting
 }
 
 // addTests adds the steps that test the finished filesystem, which is merged from root.
 func (b *builder) addTests(root []Name) {
 	b.addSteps(b.newBuiltInTestsStep(root))
 	b.addImports(root)
-	if len(b.build.Declared.Tests) > 0 {
-		b.addSteps(b.newUserTestsStep(root, launchersOf(b.build)[0]))
-	}
+	b.addUserTests(root)
 }
 
 // launchersOf lists the launchers that the self-test runs under. The first is the default for the stack's own tests.
@@ -128,47 +161,35 @@ func (b *builder) distributedTestLauncher() string {
 
 func selfTestLaunch(launcher string, ranks int, args ...string) launch {
 	command := append([]string{"stackbuild-selftest", "--device", "cpu"}, args...)
-	return newLaunch("", launcher, ranks, command...)
-}
-
-// newUserTestsStep runs the stack's test blocks.
-func (b *builder) newUserTestsStep(root []Name, defaultLauncher string) Step {
-	files := scripts("run_python_test.py", "find_tests.py", "strict-shell.sh")
-	var launches []launch
-	for _, test := range b.build.Declared.Tests {
-		script := path.Join("tests", test.Name, path.Base(test.Script))
-		files[script] = test.Content
-
-		command := slices.Concat(b.interpreterOf(script), []string{"/recipe/" + script}, test.Args)
-		launcher := cmp.Or(test.Launcher, defaultLauncher)
-		launches = append(launches, newLaunch(test.Name, launcher, test.Ranks, command...))
-	}
-	return b.newTestStep(userTestsStep, "run the stack's tests", root, launches, files)
-}
-
-// interpreterOf returns the command that runs a user's test script on one rank.
-func (b *builder) interpreterOf(script string) []string {
-	if path.Ext(script) != ".sh" {
-		return []string{"python", "/recipe/run_python_test.py"}
-	}
-	imageBashEnv := environ.Parse(b.recipe.Env)["BASH_ENV"]
-	return []string{"env", "IMAGE_BASH_ENV=" + imageBashEnv, "BASH_ENV=/recipe/strict-shell.sh", "bash"}
+	title := strings.Join(append([]string{"self-test"}, args...), " ")
+	return newReportingLaunch(title, launcher, ranks, command...)
 }
 
 // newTestStep returns a step that works through launches, in the image's own environment.
 // files are what the launches need in /recipe.
 func (b *builder) newTestStep(name Name, title string, root []Name, launches []launch, files map[string][]byte) Step {
-	allFiles := scripts("run_tests.py", "stack_dumps.py", "suite_outcomes.py")
+	allFiles := scripts("run_tests.py", "test_process.py", "debug_record.py", "stack_dumps.py", "suite_outcomes.py")
 	allFiles["launches.json"] = mustMarshal(launches)
 	maps.Copy(allFiles, files)
 
 	return Step{
-		Name:         name,
-		Title:        title,
-		Root:         slices.Concat(root, b.present(stubsLayer)),
-		Scripts:      allFiles,
-		Command:      []string{stackPython, "/recipe/run_tests.py", "/recipe/launches.json", "/out" + TestReport},
-		Env:          slices.Concat(b.recipe.Env, stubsEnv(b.build)),
-		UsesLoopback: true,
+		Name:    name,
+		Title:   title,
+		Root:    slices.Concat(root, b.present(stubsLayer)),
+		Scripts: allFiles,
+		Command: []string{stackPython, "/recipe/run_tests.py", "/recipe/launches.json", "/out"},
+		Env:     b.testStepEnv(nil),
+		IsTest:  true,
 	}
+}
+
+// testStepEnv returns the variables of a test step. declared is the env of a test block.
+func (b *builder) testStepEnv(declared map[string]string) []string {
+	// A reference that stays unexpanded is no finding here, because it does not reach the image.
+	env, _ := withDeclaredEnv(setVariables(b.recipe.Env, testEnv), declared)
+	if !needsStubs(b.build) {
+		return env
+	}
+	libraryPath := strings.TrimSuffix(StubsDir+":"+environ.Parse(env)["LD_LIBRARY_PATH"], ":")
+	return setVariables(slices.Concat(env, stubsEnv(b.build)), map[string]string{"LD_LIBRARY_PATH": libraryPath})
 }

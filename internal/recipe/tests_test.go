@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,12 +10,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"stackbuild/internal/plan"
 	"stackbuild/internal/stack"
+	"stackbuild/test/check"
 )
 
-// A testHost runs the user-tests step outside a container.
+// A testHost runs the step of a test block outside a container.
 // A virtual environment takes the place of the image's Python.
 type testHost struct {
 	python         string
@@ -49,35 +52,57 @@ func writeFile(t *testing.T, name string, content []byte) {
 	}
 }
 
-// run returns the step's output, and whether it recorded the test as passed.
-func (h testHost) run(t *testing.T, script, content string) (string, bool) {
+// A hostResult is what the step of a test block reported.
+type hostResult struct {
+	Status, Message string
+	Cases           []struct{ Name, Status, Message string }
+
+	log string
+	// out is the step's output directory.
+	out string
+}
+
+// runBlock runs the step of a test block, with no launcher.
+func (h testHost) runBlock(t *testing.T, test stack.Test, files map[string]string) hostResult {
 	t.Helper()
+	test.Name, test.Launcher = "mine", stack.None
+	test.Timeout = time.Duration(h.timeoutSeconds) * time.Second
 	var build plan.Build
 	build.Declared.Settings = &stack.Settings{}
-	build.Declared.Tests = []stack.Test{{Name: "mine", Script: script, Content: []byte(content)}}
-	step := newBuilder(build, nil, nil, h.imageEnv).newUserTestsStep(nil, stack.None)
+	step := newBuilder(build, nil, nil, h.imageEnv).newUserTestStep(test, nil)
 
-	directory := t.TempDir()
-	toHost := strings.NewReplacer(
-		"/recipe/", directory+"/",
-		fmt.Sprint(`"timeout_seconds":`, testTimeoutSeconds), fmt.Sprint(`"timeout_seconds":`, h.timeoutSeconds),
-	)
+	recipeDir, workDir, outDir := t.TempDir(), t.TempDir(), t.TempDir()
+	toHost := strings.NewReplacer("/recipe/", recipeDir+"/", stack.TestDir, workDir)
 	step.Scripts["launches.json"] = []byte(toHost.Replace(string(step.Scripts["launches.json"])))
 	for name, data := range step.Scripts {
-		writeFile(t, filepath.Join(directory, name), data)
+		writeFile(t, filepath.Join(recipeDir, name), data)
+	}
+	for name, content := range files {
+		writeFile(t, filepath.Join(workDir, name), []byte(content))
 	}
 
-	command := exec.CommandContext(t.Context(), h.python, "run_tests.py", "launches.json", "passed.json")
-	command.Dir = directory
-	command.Env = []string{"PATH=" + filepath.Dir(h.python) + ":/usr/bin:/bin", "TMPDIR=" + t.TempDir()}
-	command.Env = append(command.Env, h.imageEnv...)
-	text, err := command.CombinedOutput()
-	report, _ := os.ReadFile(filepath.Join(directory, "passed.json"))
-	passed := bytes.Contains(report, []byte(`"name": "mine"`))
-	if passed != (err == nil) {
-		t.Errorf("the step ended with %v, and its report is %q:\n%s", err, report, text)
+	command := exec.CommandContext(t.Context(), h.python, "run_tests.py", "launches.json", outDir)
+	command.Dir = recipeDir
+	command.Env = append(step.Env, "PATH="+filepath.Dir(h.python)+":/usr/bin:/bin", "TMPDIR="+t.TempDir())
+	log, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("the step ended with %v:\n%s", err, log)
 	}
-	return string(text), passed
+
+	var results []hostResult
+	check.NoError(t, json.Unmarshal(check.Must(os.ReadFile(outDir+TestResults)), &results))
+	result := results[0]
+	result.log, result.out = string(log), outDir
+	isInManifest := bytes.Contains(check.Must(os.ReadFile(outDir+TestReport)), []byte(`"name": "mine"`))
+	check.Equal(t, isInManifest, result.Status == "passed")
+	return result
+}
+
+// run returns the output of a script's step, and whether it recorded the test as passed.
+func (h testHost) run(t *testing.T, script, content string) (string, bool) {
+	t.Helper()
+	result := h.runBlock(t, stack.Test{Script: script, Content: []byte(content)}, nil)
+	return result.log, result.Status == "passed"
 }
 
 // A scriptCase is a user's test script, with the outcome and a part of the output that it should give.
@@ -249,7 +274,7 @@ func TestASuiteIsRunOrRefused(t *testing.T) {
 		{
 			name:    "function",
 			content: "def test_x(): assert False",
-			says:    `never calls test_x, and pytest is not in the image; add "pytest"`,
+			says:    `never calls test_x, and pytest is not in the image; add packages`,
 		},
 		{name: "class", content: "class TestX:\n  def test_x(self): assert False", says: "never calls TestX"},
 		{
@@ -310,4 +335,70 @@ wait`)
 			t.Errorf("the stack of rank %d is missing:\n%s", rank, output)
 		}
 	}
+}
+
+func TestATestBlockRunsItsSetupAndCommand(t *testing.T) {
+	host := newTestHost(t)
+	const skipsAll = "import unittest\nclass T(unittest.TestCase):\n  def test_a(self): self.skipTest('no GPU')"
+	for name, test := range map[string]struct {
+		block   stack.Test
+		files   map[string]string
+		message string
+	}{
+		"setup first": {block: stack.Test{Setup: "echo 1 >made", Command: "grep 1 made"}},
+		"server of the setup": {
+			block: stack.Test{Setup: "sleep 100 & echo $! >pid", Command: `kill -0 "$(cat pid)"`},
+		},
+		"env": {block: stack.Test{Env: map[string]string{"A": "$HOME/x"}, Command: `[ "$A" = /tmp/x ]`}},
+		"failed setup": {
+			block: stack.Test{Setup: "exit 3", Command: "true"}, message: "the setup exited with 3",
+		},
+		"failure in a pipeline": {block: stack.Test{Command: "false | cat"}, message: "the test exited with 1"},
+		"missing output": {
+			block: stack.Test{Command: "touch a", Outputs: []string{"a", "*.json"}}, message: "wrote no *.json",
+		},
+		"unittest skips all": {
+			block:   stack.Test{Command: "python -m unittest"},
+			files:   map[string]string{"test_a.py": skipsAll},
+			message: "unittest passed no test",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := host.runBlock(t, test.block, test.files)
+			if (result.Status == "passed") != (test.message == "") || !strings.Contains(result.Message, test.message) {
+				t.Errorf("got %s %q, want %q:\n%s", result.Status, result.Message, test.message, result.log)
+			}
+		})
+	}
+}
+
+func TestAFailedTestKeepsItsOutputs(t *testing.T) {
+	block := stack.Test{
+		Command: "mkdir -p plots/a; echo 1 >plots/a/x; echo 2 >m.json; ln -s m.json l.json; touch other; false",
+		Outputs: []string{"plots", "*.json"},
+	}
+	kept := newTestHost(t).runBlock(t, block, nil).out + TestOutputs
+	for name, want := range map[string]string{"plots/a/x": "1\n", "m.json": "2\n", "l.json": "2\n"} {
+		check.Equal(t, string(check.Must(os.ReadFile(filepath.Join(kept, name)))), want)
+	}
+	check.Equal(t, len(check.Must(os.ReadDir(kept))), 3)
+}
+
+func describeCases(result hostResult) []string {
+	var lines []string
+	for _, c := range result.Cases {
+		lines = append(lines, strings.TrimSpace(c.Name+" "+c.Status+" "+c.Message))
+	}
+	return lines
+}
+
+func TestTheCasesOfAUnittestScriptAreListed(t *testing.T) {
+	script := unittestFile(`def test_a(self): pass
+  def test_b(self):
+    with self.subTest(n=1): self.assertEqual(1, 2)
+  def test_c(self): self.skipTest("no GPU")`, "")
+	result := newTestHost(t).runBlock(t, stack.Test{Script: "suite.py", Content: []byte(script)}, nil)
+	check.Equal(t, describeCases(result), []string{
+		"__main__.T.test_a passed", "__main__.T.test_b failed AssertionError: 1 != 2", "__main__.T.test_c skipped no GPU",
+	})
 }

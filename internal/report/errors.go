@@ -13,6 +13,7 @@ import (
 	"stackbuild/internal/base/quote"
 	"stackbuild/internal/base/redact"
 	"stackbuild/internal/buildkit"
+	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report/textfmt"
 	"stackbuild/internal/stack"
 )
@@ -42,6 +43,9 @@ func PrintError(out Stream, err error) {
 		for _, line := range step.Lines {
 			fmt.Fprintf(out, "  | %.300s\n", quote.Printable(line))
 		}
+	}
+	if debuggable, ok := errors.AsType[pipeline.DebuggableError](err); ok {
+		fmt.Fprintf(out, "  for a shell in that step, run: %s\n", quote.Printable(debuggable.Command))
 	}
 }
 

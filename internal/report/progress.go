@@ -29,6 +29,7 @@ const (
 type Progress struct {
 	out     Stream
 	stop    chan struct{}
+	closing sync.Once
 	running sync.WaitGroup
 
 	// mutex guards the fields below, and writes to out.
@@ -56,9 +57,9 @@ func NewProgress(out Stream) *Progress {
 	return p
 }
 
-// Close stops showing progress, and erases its lines from a terminal.
+// Close stops showing progress, and erases its lines from a terminal. It may be called more than once.
 func (p *Progress) Close() {
-	close(p.stop)
+	p.closing.Do(func() { close(p.stop) })
 	p.running.Wait()
 }
 

@@ -27,6 +27,9 @@ func (c Cell) Masker() *strings.Replacer {
 	for _, library := range c.Libraries {
 		masks.addEnv("library", library.Name, library.Env)
 	}
+	for _, test := range c.Tests {
+		masks.addEnv("test", test.Name, test.Env)
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.secrets.variables)) {
 		for _, element := range c.secrets.variables[name].items {
 			masks.add(element.text, interpolation(name), minMaskedVariable)

@@ -22,20 +22,20 @@ var privateAttributes = map[string][]string{
 	"library":   {"include", "configure", "make", "install"},
 	"mpi":       {"configure"},
 	"run":       {"command"},
-	"test":      {"script", "args"},
+	"test":      {"command", "script", "args", "setup", "files", "outputs"},
 	"waive":     {"reason"},
 }
 
-// hasBuildEnv reports whether a type of block has an env that only its compile sees, and that is never published.
+// hasBuildEnv reports whether a type of block has an env that only its own step sees, and that is never published.
 func hasBuildEnv(blockType string) bool {
-	return blockType == "extension" || blockType == "library"
+	return blockType == "extension" || blockType == "library" || blockType == "test"
 }
 
 // secrets holds what a stack must not publish.
 type secrets struct {
 	// templates replace the private attributes that use a value from --var.
 	templates map[attributeKey]template
-	// buildEnv holds the entries of the env of each extension and library.
+	// buildEnv holds the entries of the env of each extension, library and test.
 	buildEnv map[blockKey]map[string]template
 	// variables are those that --var set, and that a private attribute or a URL uses.
 	variables map[string]value
@@ -148,7 +148,7 @@ func envVariable(blockType, label, name string) string {
 }
 
 // redact replaces the private attributes of a written stack with references, and declares their variables.
-// With hideEnv, it also replaces what the stack file itself wrote in the env of an extension or a library.
+// With hideEnv, it also replaces what the stack file itself wrote in a block's env.
 func (s secrets) redact(file *hclwrite.File, hideEnv bool) {
 	// The first block of a written file is its stack.
 	topLevel := file.Body().Blocks()

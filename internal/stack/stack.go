@@ -99,7 +99,7 @@ type Settings struct {
 const ExtensionAttribute = "extension/"
 
 // Location returns the file and line of one of the stack's attributes, of a requirement given as
-// "packages/NAME", or of an extension or a library. For an implied axis it is the line that implied it.
+// "packages/NAME", or of an extension, a library or a test. For an implied axis it is the line that implied it.
 // If the stack has no such line, it returns that of the stack block.
 func (s *Settings) Location(attribute string) string {
 	for _, pkg := range s.Packages {
@@ -125,6 +125,11 @@ func (s *Settings) Location(attribute string) string {
 			return library.Location
 		}
 	}
+	for _, test := range s.Tests {
+		if attribute == TestAttribute+test.Name {
+			return test.Location
+		}
+	}
 	if at, found := s.attributeRanges[attribute]; found {
 		return location(at)
 	}
@@ -137,7 +142,7 @@ func location(at hcl.Range) string {
 }
 
 // HostFiles lists the stack's copy blocks, the directories of the extensions whose source is one,
-// and then those of the local packages and of the libraries.
+// then those of the local packages and of the libraries, and last the files of the tests.
 func (s *Settings) HostFiles() []*Copy {
 	var all []*Copy
 	for i := range s.Copies {
@@ -155,6 +160,11 @@ func (s *Settings) HostFiles() []*Copy {
 	for _, library := range s.Libraries {
 		if library.Dir != nil {
 			all = append(all, library.Dir)
+		}
+	}
+	for _, test := range s.Tests {
+		for i := range test.Files {
+			all = append(all, &test.Files[i])
 		}
 	}
 	return all

@@ -153,7 +153,7 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		{source: stackWith(`conda = ["openmpi"]`), line: 3, want: "set it there"},
 		{source: stackWith(`sites = ["topaz"]`), line: 3, want: "add a site block"},
 		{source: stackWith(`base = "Rocky Linux"`), line: 3, want: "NAME:TAG"},
-		{source: stackWith(`test "t" {}`), line: 3, want: "Add script"},
+		{source: stackWith(`test "t" {}`), line: 3, want: "Add command"},
 		{source: stackWith(`waive "unavailable" { reason = "x" }`), line: 3, want: "Remove this block"},
 		{source: stackWith("") + `variable "v" {}`, line: 5, want: "--var v=VALUE"},
 		{source: stackWith("") + `wheel "w" { path = "mxnet.whl" }`, line: 5, want: "keep the name"},

@@ -22,6 +22,7 @@ var lockedAttributes = map[string][]string{
 	"index":     {"packages", "role"},
 	"library":   {"sha256", "version", "needs", "conda", "build_conda", "replaces"},
 	"mpi":       {"path", "sha256", "release", "needs"},
+	"test":      {"packages"},
 	"toolchain": {"image", "enable"},
 	"wheel":     {"path", "sha256"},
 }

@@ -15,7 +15,7 @@ import (
 
 // HCL returns a stack file that declares this cell alone, for publishing. Comments and spelling in the user's file
 // do not show in it, so they cannot change an image. It holds no secret: the addresses of indexes,
-// the env of an extension or a library, and what --var gave a private attribute are variables in it.
+// the env of an extension, a library or a test, and what --var gave a private attribute are variables in it.
 func (c Cell) HCL() []byte {
 	file := c.write()
 	c.secrets.redact(file, true)
@@ -105,11 +105,7 @@ func (c Cell) writeNestedBlocks(body *hclwrite.Body) {
 		setText(appendBlock(body, "run", run.Name), "command", run.Command)
 	}
 	for _, test := range c.Tests {
-		block := appendBlock(body, "test", test.Name)
-		setText(block, "script", test.Script)
-		setList(block, "args", test.Args, cty.StringVal)
-		block.SetAttributeValue("ranks", number(test.Ranks))
-		setText(block, "launcher", test.Launcher)
+		writeTest(appendBlock(body, "test", test.Name), test)
 	}
 	for _, waiver := range c.Waivers {
 		setText(appendBlock(body, "waive", waiver.Rule), "reason", waiver.Reason)

@@ -82,9 +82,9 @@ func TestPackagesFromAPrivateIndexAreAddedWithoutCompiling(t *testing.T) {
 	// A change to the stack's test makes it run again.
 	m.Edit(t, "extras.py", `os.environ["WANTED"]`, `"3.0"`)
 	m.Start(t, "build", indexFlag, "--to", unpublished, "--timings", file).Expect(errkind.ExitRejected,
-		`the step "run the stack's tests" failed`,
+		`the step "test extras" failed`,
 		"the wrong teamlib",
-		"run the stack's tests (tests/extras/extras.py changed)")
+		"test extras (tests/extras/extras.py changed)")
 	m.ExpectNoLeftovers(t, "unpublished")
 
 	m.Write(t, "requirements.txt", "six\nteamlib==2.1\n")

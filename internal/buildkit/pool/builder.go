@@ -137,7 +137,7 @@ func mayLackSockets(job buildkit.Job, err error) bool {
 		return false
 	}
 	isTest := slices.ContainsFunc(job.Steps, func(step recipe.Step) bool {
-		return step.Title == failed.Title && step.UsesLoopback
+		return step.Title == failed.Title && step.IsTest
 	})
 	return !isTest && strings.Contains(strings.Join(failed.Lines, "\n"), "Operation not permitted")
 }

@@ -2,8 +2,6 @@ package build
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	"stackbuild/internal/abi"
@@ -43,7 +41,7 @@ func (j *job) audit(
 		return auditResult{}, err
 	}
 	manifest := report.Manifest
-	manifest.Tests, err = passedTests(outputs)
+	manifest.Tests, err = passedTests(outputs, r)
 	if err != nil {
 		return auditResult{}, err
 	}
@@ -98,33 +96,6 @@ func auditWithCondaRecords(ctx context.Context, records []rootfs.Layer, target a
 	})
 	report.Findings = Supersede(report.Findings, overwritten)
 	return report, err
-}
-
-// passedTests reads the reports that the test steps wrote.
-func passedTests(outputs *layer.Tree) ([]abi.Test, error) {
-	var all []abi.Test
-	for _, step := range recipe.TestSteps {
-		tests, err := readTestReport(outputs, step)
-		if err != nil {
-			return nil, fmt.Errorf("read the report of the step %s: %w", step, err)
-		}
-		all = append(all, tests...)
-	}
-	if len(all) == 0 {
-		return nil, errkind.Rejected("the test step reported no test")
-	}
-	return all, nil
-}
-
-// readTestReport returns no tests for a step that the recipe does not have.
-func readTestReport(outputs *layer.Tree, step recipe.Name) ([]abi.Test, error) {
-	report, err := outputs.ReadFile(outputDir(step) + recipe.TestReport)
-	if report == nil {
-		return nil, err
-	}
-	var tests []abi.Test
-	err = json.Unmarshal(report, &tests)
-	return tests, err
 }
 
 // checkPinIntact returns an error if the user's files or commands replaced part of the pinned image's stack.

@@ -2,7 +2,8 @@
 //
 // make.go lists the phases. In order, they are:
 //   - make a layer from each group of packages, copy block and user-supplied image (layers.go, copies.go, supplied.go);
-//   - run the recipe's steps, which compile and test, on a builder (solve.go);
+//   - run the recipe's steps, which compile and test, on a builder (solve.go), and read the tests' results
+//     (tests.go);
 //   - turn the steps' outputs into layers, and stack all the layers (outputs.go);
 //   - audit the stacked files (audit.go);
 //   - add the ABI manifest and write the image, its SBOM and its provenance (write.go, imageconfig.go, attest).
@@ -66,10 +67,11 @@ func (f *Factory) scratchDir() string {
 	return f.workspace.Home.Scratch()
 }
 
-// An Artifact is a cell's image, with the findings of its audit.
+// An Artifact is a cell's image, with the findings of its audit and the results of its tests.
 type Artifact struct {
 	Image    *oci.Image
 	Findings []abi.Finding
+	Tests    []TestResult
 }
 
 // CheckStrict implements --strict. If strict is set, it fails a cell whose worst finding is a warning.

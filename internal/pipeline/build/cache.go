@@ -20,6 +20,7 @@ type imageRecord struct {
 	// Referrers are the SBOM and the provenance.
 	Referrers []ocispec.Descriptor
 	Findings  []abi.Finding
+	Tests     []TestResult
 }
 
 // FindCached returns a cell's image from the state directory. It returns nil if any part of the image is missing.
@@ -32,7 +33,7 @@ func (f *Factory) FindCached(spec Spec) *Artifact {
 	if err != nil {
 		return nil
 	}
-	return &Artifact{Image: cached, Findings: record.Findings}
+	return &Artifact{Image: cached, Findings: record.Findings, Tests: withoutPrunedOutputs(record.Tests)}
 }
 
 func (f *Factory) cacheImage(spec Spec, record imageRecord) error {

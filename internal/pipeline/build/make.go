@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"stackbuild/internal/abi"
@@ -118,6 +119,10 @@ func (j *job) run(ctx context.Context) (imageRecord, Attempt, error) {
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
+	attempt.Tests, err = j.checkTests(ctx, r, outputs, strings.TrimSuffix(log.Name(), ".log")+"-outputs")
+	if err != nil {
+		return imageRecord{}, attempt, err
+	}
 
 	j.begin("audit and label")
 	contents, err := j.stackLayers(ctx, r, layers, outputs)
@@ -130,6 +135,7 @@ func (j *job) run(ctx context.Context) (imageRecord, Attempt, error) {
 		return imageRecord{}, attempt, err
 	}
 	record, err := j.writeImage(ctx, r, contents, audited)
+	record.Tests = attempt.Tests
 	return record, attempt, err
 }
 

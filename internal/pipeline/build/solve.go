@@ -25,28 +25,38 @@ func (f *Factory) shareLayers(client *engine.Builder, layers layersByName) {
 	}
 }
 
-// runSteps runs the cell's steps and adds what they made to outputs. It returns the recipe that it ran, which differs
-// from the spec's if conda packages set variables, or if the tests must use the host's network.
+// runSteps runs the cell's steps and adds what they made to outputs. It returns the recipe that it ran.
 func (j *job) runSteps(
 	ctx context.Context, layers layersByName, hostLoopback bool, log io.Writer, outputs *layer.Tree,
 ) (recipe.Recipe, error) {
-	cell := j.spec.Cell
-	log = secrets.MaskLog(cell.Declared, log)
+	log = secrets.MaskLog(j.spec.Cell.Declared, log)
+	r, err := j.finalRecipe(ctx, layers, hostLoopback, log)
+	if err != nil {
+		return recipe.Recipe{}, err
+	}
+	if err := j.solve(ctx, r, layers, j.options.Caches.For(j.spec.Name()), log, outputs); err != nil {
+		return recipe.Recipe{}, err
+	}
+	return r, j.repeatCachedFailures(ctx, r, layers, log, outputs)
+}
 
+// finalRecipe returns the recipe to run. It differs from the spec's if conda packages set variables,
+// or if the tests must use the host's network.
+func (j *job) finalRecipe(
+	ctx context.Context, layers layersByName, hostLoopback bool, log io.Writer,
+) (recipe.Recipe, error) {
 	r := j.spec.Recipe.Salted(j.salt)
 	if activation, needed := r.Activation(); needed {
 		variables, err := j.condaVariables(ctx, activation, layers, log)
 		if err != nil {
 			return recipe.Recipe{}, err
 		}
-		r = recipe.NewActivated(*cell.Build, cell.Inputs, variables).Salted(j.salt)
+		r = recipe.NewActivated(*j.spec.Cell.Build, j.spec.Cell.Inputs, variables).Salted(j.salt)
 	}
 	if hostLoopback {
 		r = r.OnHostLoopback()
 	}
-
-	err := j.solve(ctx, r, layers, j.options.Caches.For(j.spec.Name()), log, outputs)
-	return r, err
+	return r, nil
 }
 
 // condaVariables runs the activation scripts of the cell's conda packages, and returns the variables that they set.
@@ -83,25 +93,36 @@ func (j *job) solve(
 	return j.solveOn(ctx, j.builder, cell, r, layers, settings, outputs)
 }
 
-// solveOn converts a recipe to LLB and runs it. The caller sets the Log, Caches and Ran of settings.
+// solveOn runs a recipe. The caller sets the Log, Caches and Ran of settings.
 func (f *Factory) solveOn(
 	ctx context.Context, builder *pool.Builder, cell string, r recipe.Recipe, layers layersByName,
 	settings buildkit.Job, outputs *layer.Tree,
 ) error {
+	settings, err := f.completeJob(ctx, cell, r, layers, settings)
+	if err != nil {
+		return err
+	}
+	return builder.Solve(ctx, settings, outputs)
+}
+
+// completeJob converts a recipe to LLB, and returns settings with all that it takes to run that.
+func (f *Factory) completeJob(
+	ctx context.Context, cell string, r recipe.Recipe, layers layersByName, settings buildkit.Job,
+) (buildkit.Job, error) {
 	manifests := map[recipe.Name]digest.Digest{}
 	for name, finished := range layers {
 		manifests[name] = finished.Source.Digest
 	}
 	graph, err := buildkit.Graph(ctx, r, manifests, f.options.NoCache)
 	if err != nil {
-		return err
+		return buildkit.Job{}, err
 	}
 
 	settings.Steps = r.Steps
 	settings.Graph = graph
 	settings.LayersDir = f.workspace.Home.Layers()
 	settings.Progress = func(step string, percent int) { f.progress.Step(cell, step, percent) }
-	return builder.Solve(ctx, settings, outputs)
+	return settings, nil
 }
 
 // outputDir returns the directory that holds a step's files in the outputs of a solve.

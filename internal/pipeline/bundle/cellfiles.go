@@ -24,7 +24,9 @@ func (w *writer) addCell(ctx context.Context, cell locking.Cell) error {
 
 	numbers := newFileNumbers(declared)
 	for _, test := range declared.Tests {
-		w.cellFiles.PutBytes(numbers.placeFile(test.Script), 0o644, test.Content)
+		if test.Script != "" {
+			w.cellFiles.PutBytes(numbers.placeFile(test.Script), 0o644, test.Content)
+		}
 	}
 	var patches []stack.Patch
 	for _, extension := range declared.Extensions {

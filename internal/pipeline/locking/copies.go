@@ -67,6 +67,18 @@ func (c *cellLocker) hashLocalFiles(
 		leftOut = append(leftOut, c.leftOutOf(*library.Dir, summary)...)
 	}
 
+	sources.TestFileDigests = map[string][]string{}
+	for _, test := range c.declared.Tests {
+		for _, copied := range test.Files {
+			summary, err := c.summarizeOnce(ctx, copied)
+			if err != nil {
+				return plan.Sources{}, nil, fmt.Errorf("read the files of the test %s: %w", test.Name, err)
+			}
+			sources.TestFileDigests[test.Name] = append(sources.TestFileDigests[test.Name], summary.Digest)
+			leftOut = append(leftOut, c.leftOutOf(copied, summary)...)
+		}
+	}
+
 	sources.ExtensionDigests = map[string]string{}
 	for _, e := range build.Extensions {
 		if e.Dir == nil {

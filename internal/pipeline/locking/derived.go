@@ -109,7 +109,12 @@ func (c *cellLocker) resolveOnPin(ctx context.Context, known plan.KnownPin) ([]a
 			return refusals, err
 		}
 	}
-	return nil, nil
+
+	rejection, err := c.pinTestPackages(ctx, *plan.OnPin(c.declared, known).Build)
+	if rejection == nil {
+		return nil, err
+	}
+	return []abi.Finding{rejection.Finding(c.declared.Settings)}, nil
 }
 
 // pinOnParent pins one input of a cell that builds on a pinned image, or else returns the refusal.

@@ -286,6 +286,15 @@ func (c *cellLocker) resolvePackages(ctx context.Context) (learned bool, err err
 		c.known.Resolved = false
 		return moved, err
 	}
+	rejection, err := c.pinTestPackages(ctx, *build)
+	if err != nil {
+		return false, err
+	}
+	if rejection != nil {
+		c.known.RuledOut = append(c.known.RuledOut, *rejection)
+		c.known.Resolved = false
+		return true, nil
+	}
 	if !anyChanged && c.known.Resolved {
 		return false, nil
 	}

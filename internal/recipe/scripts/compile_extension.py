@@ -10,6 +10,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Dict, List, Optional, Pattern
 
+import debug_record
 import extension_wheel
 import record_build
 
@@ -188,7 +189,10 @@ def run_build(
         # A compiler's command line may hold the word too, as in -Werror.
         if error_line.search(line) and b" -c " not in line:
             errors.append(line.decode(errors="replace"))
-    return None if process.wait() == 0 else "".join(errors)
+    if process.wait() == 0:
+        return None
+    debug_record.write([command], directory, variables)
+    return "".join(errors)
 
 
 def build_wheel(settings: Dict[str, Any], variables: Dict[str, str]) -> Path:

@@ -9,6 +9,7 @@ import importlib.machinery
 import importlib.util
 import inspect
 import sys
+import time
 import types
 import unittest
 from pathlib import Path
@@ -23,7 +24,25 @@ from find_tests import Function, Script
 ENTERED = "__stackbuild_entered__"
 # Both runners exit with this status if they found no test.
 NO_TESTS_STATUS = 5
-ADD_PYTEST = 'add "pytest" to the stack\'s packages'
+ADD_PYTEST = 'add packages = ["pytest"] to the test block'
+
+
+def record_unittest_case(result: unittest.TestResult, test: unittest.TestCase, seconds: float) -> None:
+    # A subtest has the test that it is part of as its test_case.
+    tracebacks = [text for case, text in result.errors + result.failures if getattr(case, "test_case", case) is test]
+    reasons = [text for case, text in result.skipped if case is test]
+    reasons += ["expected failure" for case, _ in result.expectedFailures if case is test]
+    if test in result.unexpectedSuccesses:
+        tracebacks.append("unexpected success")
+
+    status, message, details = "passed", "", ""
+    if tracebacks:
+        # The exception is the first line that is not indented, after the traceback's heading.
+        lines = [line for line in tracebacks[0].splitlines() if line[:1].strip() and not line.startswith("Traceback")]
+        status, message, details = "failed", lines[0], tracebacks[0]
+    elif reasons:
+        status, message = "skipped", reasons[0]
+    suite_outcomes.record(**suite_outcomes.case_record(test.id(), status, seconds, message, details))
 
 
 class UnittestObserver:
@@ -32,8 +51,10 @@ class UnittestObserver:
     def __init__(self) -> None:
         self.results: List[unittest.TestResult] = []
         self.started: Set[str] = set()
+        self.last_start = 0.0
         start_run = unittest.TestResult.startTestRun
         start_test = unittest.TestResult.startTest
+        stop_test = unittest.TestResult.stopTest
 
         def on_run(result: unittest.TestResult) -> None:
             self.watch(result)
@@ -42,8 +63,15 @@ class UnittestObserver:
         def on_test(result: unittest.TestResult, test: unittest.TestCase) -> None:
             self.watch(result)
             self.started.add(test.id())
+            self.last_start = time.monotonic()
+            suite_outcomes.record(**suite_outcomes.case_record(test.id(), "started"))
             start_test(result, test)
 
+        def on_stop(result: unittest.TestResult, test: unittest.TestCase) -> None:
+            stop_test(result, test)
+            record_unittest_case(result, test, time.monotonic() - self.last_start)
+
+        unittest.TestResult.stopTest = on_stop  # type: ignore[method-assign, assignment]
         unittest.TestResult.startTestRun = on_run  # type: ignore[method-assign, assignment]
         unittest.TestResult.startTest = on_test  # type: ignore[method-assign, assignment]
 
@@ -220,15 +248,14 @@ class ScriptRun:
             suite_outcomes.record_passed()
         elif self.used_runner():
             suite_outcomes.record_nothing_passed(
-                f"no test in {name} passed: none was collected, or all were skipped; "
-                "a build has no GPU and no network, so include a test that needs neither"
+                f"no test in {name} passed: none was collected, or all were skipped; {suite_outcomes.NEEDS_NEITHER}"
             )
         elif self.namespace[ENTERED]:
             suite_outcomes.record_passed()
         elif self.uncalled:
             suite_outcomes.record_nothing_passed(
                 f"{name} ended without defining {', '.join(self.uncalled)}, so no test ran; "
-                "a build has no GPU and no network, so include a test that needs neither"
+                + suite_outcomes.NEEDS_NEITHER
             )
         elif self.script.definitions and self.script.only_declares():
             suite_outcomes.record_nothing_passed(

@@ -1,35 +1,28 @@
-"""Starts each test under its launcher, and lists those that passed: run_tests.py LAUNCHES.json REPORT.json."""
+"""Starts each test under its launcher, and reports on all of them: run_tests.py LAUNCHES.json OUTPUT [--stop].
+
+It writes passed.json, results.json and the tests' outputs to the directory OUTPUT. It exits with 0 even if a test
+fails, because BuildKit would otherwise discard those files and cancel the other tests. With --stop it exits at the
+first failure, which keeps the step's root for `stackbuild debug`.
+"""
 
 import contextlib
 import json
-import os
 import shutil
-import signal
 import socket
-import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any, Dict, Iterator, List
 
 # The image may set PYTHONSAFEPATH, with which Python does not look beside this file.
 sys.path.insert(0, str(Path(__file__).parent))
+import debug_record
 import stack_dumps
 import suite_outcomes
+from test_process import Failure, Session
 
-ENVIRONMENT = {
-    "HOME": "/tmp",
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "OMP_NUM_THREADS": "1",
-    # Ranks must start on one core too, and stay on loopback even where the step has the host's network.
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_btl_tcp_if_include": "lo",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "GLOO_SOCKET_IFNAME": "lo",
-    # A step has no /sys, which UCX reports as an error that would be taken for the cause of any failure.
-    "UCX_LOG_LEVEL": "fatal",
-}
+Launch = Dict[str, Any]
 
 
 @contextlib.contextmanager
@@ -58,59 +51,88 @@ def launcher_command(launcher: str, ranks: int, port: int) -> List[str]:
     return [launcher, "-np", str(ranks)]
 
 
-def run(command: List[str], directory: str, timeout_seconds: int) -> None:
-    """Runs a test's command, and exits unless it passes."""
-    line = " ".join(command)
-    print("+", line, flush=True)
-    stacks = tempfile.mkdtemp()
-    outcomes = tempfile.mkdtemp()
-    environment = {**os.environ, stack_dumps.DIRECTORY_VARIABLE: stacks, suite_outcomes.DIRECTORY_VARIABLE: outcomes}
-    process = subprocess.Popen(
-        command, cwd=directory, env=environment, stdin=subprocess.DEVNULL, start_new_session=True
-    )
-    try:
-        status = process.wait(timeout_seconds)
-    except subprocess.TimeoutExpired:
-        stack_dumps.print_and_kill(Path(stacks))
-        os.killpg(process.pid, signal.SIGKILL)
-        sys.exit(f"error: {line} did not end within {timeout_seconds} s; the log has the Python stack of each rank")
-    if status != 0:
-        print(f"error: {line} exited with {status}", flush=True)
-        # A negative status is a signal, which shells report as 128 plus its number.
-        sys.exit(status if status > 0 else 128 - status)
-    problem = suite_outcomes.problem(Path(outcomes))
-    if problem:
-        sys.exit(f"error: {problem}")
-
-
-def run_launch(launch: Dict[str, Any], port: int) -> List[Dict[str, Any]]:
-    """Runs one entry of LAUNCHES.json, and returns the tests that passed in it."""
-    directory = tempfile.mkdtemp()
+def run_ranks(launch: Launch, session: Session, port: int) -> List[Dict[str, Any]]:
+    """Runs the command of a launch, and returns the tests that passed in it."""
     command = launcher_command(launch["launcher"], launch["ranks"], port) + launch["command"]
     if "name" in launch:
-        run(command, directory, launch["timeout_seconds"])
+        session.run(command)
         return [{"name": launch["name"], "ranks": launch["ranks"], "device": "cpu"}]
 
     # An entry with no name, such as the self-test, reports its own checks.
-    report = Path(directory, "report.json")
-    run([*command, "--ranks", str(launch["ranks"]), "--report", str(report)], directory, launch["timeout_seconds"])
+    report = Path(session.directory, "report.json")
+    session.run([*command, "--ranks", str(launch["ranks"]), "--report", str(report)])
     if not report.exists():
-        sys.exit(f"error: {' '.join(command)} exited with 0, but the test did not finish")
+        raise Failure(f"{' '.join(command)} exited with 0, but the test did not finish")
     return list(json.loads(report.read_text()))
 
 
-def main(launches: str, report: str) -> None:
-    os.environ.update(ENVIRONMENT)
-    if "DRIVER_STUBS" in os.environ:
-        directories = [os.environ["DRIVER_STUBS"], os.environ.get("LD_LIBRARY_PATH")]
-        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, directories))
-    stack_dumps.install()
-    passed = []
-    for launch in json.loads(Path(launches).read_text(encoding="utf-8")):
+def keep_outputs(patterns: List[str], directory: Path, destination: Path) -> List[str]:
+    """Copies the files that the patterns match, and returns the patterns that match none."""
+    unmatched = []
+    for pattern in patterns:
+        matches = [directory] if pattern == "." else list(directory.glob(pattern))
+        files = [file for match in matches for file in [match, *match.rglob("*")] if file.is_file()]
+        if not files:
+            unmatched.append(pattern)
+        for file in files:
+            copy = destination / file.relative_to(directory)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(str(file), str(copy))
+    return unmatched
+
+
+def run_launch(launch: Launch, session: Session, output: Path) -> List[Dict[str, Any]]:
+    """Returns the tests that passed in a launch, or raises a Failure. Either way it keeps the outputs."""
+    try:
+        if "setup" in launch:
+            session.run(launch["setup"], is_setup=True)
         with reserved_port() as port:
-            results = run_launch(launch, port)
-        passed += [{**result, "launcher": launch["launcher"]} for result in results]
-    Path(report).write_text(json.dumps(passed))
+            passed = run_ranks(launch, session, port)
+    finally:
+        session.end()
+        unmatched = keep_outputs(launch.get("outputs", []), Path(session.directory), output / "outputs")
+
+    problem = suite_outcomes.problem(session.outcomes, list(session.lines))
+    if problem:
+        raise Failure(problem)
+    if unmatched:
+        raise Failure(f"the test wrote no {', '.join(unmatched)} in its working directory, as its outputs say it does")
+    return [{**test, "launcher": launch["launcher"]} for test in passed]
+
+
+def main(launches: str, output_dir: str, *options: str) -> None:
+    stack_dumps.install()
+    suite_outcomes.install()
+    output = Path(output_dir)
+    (output / "turn").mkdir(exist_ok=True)
+
+    passed = []
+    results = []
+    has_hung = False
+    for launch in json.loads(Path(launches).read_text(encoding="utf-8")):
+        result = {"name": launch["title"], "launcher": launch["launcher"], "ranks": launch["ranks"], "status": "passed"}
+        results.append(result)
+        if has_hung:
+            # The launches of one step share their cause of a hang, and each would take its whole timeout.
+            result.update(status="skipped", message="an earlier test did not end")
+            continue
+
+        session = Session(launch.get("directory") or tempfile.mkdtemp(), launch["timeout_seconds"])
+        started = time.monotonic()
+        try:
+            passed += run_launch(launch, session, output)
+        except Failure as failure:
+            session.log(f"error: {failure}")
+            if "--stop" in options:
+                debug_record.write(session.commands, session.directory, {}, output)
+                sys.exit(failure.status)
+            result.update(status="failed", message=str(failure), exit_status=failure.status, log=list(session.lines))
+            has_hung = failure.timed_out
+        result["seconds"] = round(time.monotonic() - started, 1)
+        result["cases"] = suite_outcomes.cases(session.outcomes)
+
+    (output / "passed.json").write_text(json.dumps(passed))
+    (output / "results.json").write_text(json.dumps(results))
 
 
 if __name__ == "__main__":

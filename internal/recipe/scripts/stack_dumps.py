@@ -12,10 +12,11 @@ import time
 from pathlib import Path
 from typing import List
 
+from suite_outcomes import RANK_VARIABLES
+
 DIRECTORY_VARIABLE = "STACKBUILD_TEST_STACKS"
 # Neither the frameworks nor the launchers use this one.
 DUMP_SIGNAL = int(signal.SIGRTMAX) - 1
-RANK_VARIABLES = ("HOROVOD_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK")
 POLL_SECONDS = 0.5
 MAX_POLLS = 20
 

@@ -3,7 +3,6 @@ package matrix
 import (
 	"encoding/xml"
 	"io"
-	"slices"
 	"strings"
 )
 
@@ -20,6 +19,8 @@ type junitSuites struct {
 	XMLName xml.Name `xml:"testsuites"`
 	junitCounts
 	Suites []junitSuite `xml:"testsuite"`
+	// indexOf holds the place of each suite, by its name.
+	indexOf map[string]int
 }
 
 type junitSuite struct {
@@ -57,9 +58,10 @@ func (c *junitCounts) add(test junitCase) {
 
 // addCase adds a case to the suite that is named for its class, and creates that suite if necessary.
 func (s *junitSuites) addCase(test junitCase) {
-	index := slices.IndexFunc(s.Suites, func(suite junitSuite) bool { return suite.Name == test.Class })
-	if index < 0 {
+	index, exists := s.indexOf[test.Class]
+	if !exists {
 		index = len(s.Suites)
+		s.indexOf[test.Class] = index
 		s.Suites = append(s.Suites, junitSuite{Name: test.Class})
 	}
 	suite := &s.Suites[index]
@@ -69,10 +71,16 @@ func (s *junitSuites) addCase(test junitCase) {
 }
 
 // writeJUnit writes junit.xml, with a suite for each stack and a case for each cell.
+// The suites of each cell's tests follow.
 func (r Report) writeJUnit(w io.Writer) error {
-	var suites junitSuites
+	suites := junitSuites{indexOf: map[string]int{}}
 	for _, cell := range r.Cells {
 		suites.addCase(newJUnitCase(cell))
+	}
+	for _, cell := range r.Cells {
+		for _, test := range junitCasesOf(cell) {
+			suites.addCase(test)
+		}
 	}
 	// A problem such as a missing shard is a case too. Otherwise CI would show that everything passed.
 	for _, problem := range r.Problems() {

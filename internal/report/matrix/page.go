@@ -80,6 +80,10 @@ func (r Report) pageFuncs(dir string) template.FuncMap {
 
 	return template.FuncMap{
 		"axes":        func() []stack.Axis { return stack.Axes },
+		"cases":       countCases,
+		"failures":    shownFailures,
+		"launch":      describeLaunch,
+		"link":        outputLink,
 		"duration":    formatDuration,
 		"excerpt":     excerpt,
 		"hiddenCount": func(names []string) int { return max(0, len(names)-maxPageItems) },

@@ -64,6 +64,7 @@ func readReport(dir string) (Report, error) {
 	}
 
 	for i, cell := range r.Cells {
+		r.Cells[i] = cell.withOutputsInReport(func(_, inReport string) string { return filepath.Join(dir, inReport) })
 		r.Cells[i].logSource = filepath.Join(dir, logPath(cell.Name))
 	}
 	return r, nil
@@ -81,6 +82,9 @@ func (r Report) validate() error {
 			return fmt.Errorf("%s has no known status", cell.Name)
 		case len(cell.PendingTags) > 0 && !digestPattern.MatchString(cell.Digest):
 			return fmt.Errorf("%s has pending tags and no digest", cell.Name)
+		}
+		if err := cell.validateOutputs(); err != nil {
+			return err
 		}
 	}
 	return nil

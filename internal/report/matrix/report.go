@@ -2,13 +2,14 @@
 // and compares a report with that of an earlier run.
 //
 // A report directory holds report.json, which is a stored format, and views of it: junit.xml, summary.md, index.html
-// and a log for each cell. [Write] creates one for `build --report`, and [Collect] implements `stackbuild report`.
+// and a log for each cell. It also keeps the files that tests name as their outputs (outputs.go).
+// [Write] creates one for `build --report`, and [Collect] implements `stackbuild report`.
 //
 //   - report.go defines report.json, and run.go fills it in from a build.
 //   - read.go, merge.go and onerun.go find reports, merge them and check that they belong together.
 //   - previous.go compares with an earlier run, and publish.go moves the tags that the shards held back.
-//   - write.go replaces a directory's files. junit.go, summary.go, page.go, grid.go, logs.go and text.go
-//     render the views, with the phrases in wording.go.
+//   - write.go replaces a directory's files. junit.go, summary.go, page.go, grid.go, logs.go, tests.go and
+//     text.go render the views, with the phrases in wording.go.
 package matrix
 
 import (
@@ -77,7 +78,7 @@ type Cell struct {
 	Stackbuild string `json:"stackbuild"`
 	// StackText is the cell, written as a stack file.
 	StackText string `json:"stack_text"`
-	// Scripts holds the hash of each test script, by its path.
+	// Scripts holds the hash of each test's script and of each entry of its files, by their paths.
 	Scripts map[string]digest.Digest `json:"scripts,omitempty"`
 	Phases  []Phase                  `json:"phases,omitempty"`
 	// PendingTags repeats Pending in a form that needs no parsing.
@@ -88,6 +89,8 @@ type Cell struct {
 
 	// logSource is the file to copy the cell's log from, if there is one.
 	logSource string
+	// outputSources holds the file to copy each of its tests' outputs from, by the output's path in the report.
+	outputSources map[string]string
 }
 
 // A Phase is the duration of one part of a cell's build.

@@ -116,8 +116,15 @@ func newCell(built schema.Cell, result pipeline.Result, shardIndex int) Cell {
 	}
 
 	for _, test := range result.Declared.Tests {
-		path := result.Declared.Masker().Replace(test.Script)
-		cell.Scripts[path] = digest.FromBytes(test.Content)
+		masker := result.Declared.Masker()
+		if test.Script != "" {
+			cell.Scripts[masker.Replace(test.Script)] = digest.FromBytes(test.Content)
+		}
+		if result.Build != nil {
+			for i, hash := range result.Build.TestFileDigests[test.Name] {
+				cell.Scripts[masker.Replace(test.Files[i].Source)] = digest.FromString(hash)
+			}
+		}
 	}
 	for _, phase := range result.Phases {
 		cell.Phases = append(cell.Phases, Phase{Name: phase.Name, Seconds: schema.Seconds(phase.Duration)})
@@ -125,5 +132,5 @@ func newCell(built schema.Cell, result pipeline.Result, shardIndex int) Cell {
 	for _, tag := range result.Pending {
 		cell.PendingTags = append(cell.PendingTags, Tag{Form: tag.Form, Location: tag.Location, Tag: tag.Tag})
 	}
-	return cell
+	return cell.withOutputsInReport(func(current, _ string) string { return current })
 }

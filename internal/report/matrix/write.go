@@ -25,6 +25,7 @@ const (
 	summaryFile = "summary.md"
 	pageFile    = "index.html"
 	logsDir     = "logs"
+	outputsDir  = "outputs"
 )
 
 // logPath returns the path of a cell's log, relative to the report directory.
@@ -170,6 +171,7 @@ func (r Report) writeFiles(dir string) ([]string, error) {
 	for _, cell := range r.Cells {
 		writeLog := func(w io.Writer) error { return cell.writeLog(w, r.Merged) }
 		files = append(files, outputFile{name: logPath(cell.Name), write: writeLog})
+		files = append(files, cell.testOutputFiles()...)
 	}
 	files = append(files,
 		outputFile{name: junitFile, write: r.writeJUnit},
@@ -178,9 +180,6 @@ func (r Report) writeFiles(dir string) ([]string, error) {
 		outputFile{name: pageFile, write: func(w io.Writer) error { return r.writePage(w, dir) }},
 	)
 
-	if err := os.Mkdir(filepath.Join(dir, logsDir), 0o777); err != nil {
-		return nil, err
-	}
 	var names []string
 	for _, file := range files {
 		if err := file.createIn(dir); err != nil {
@@ -192,7 +191,11 @@ func (r Report) writeFiles(dir string) ([]string, error) {
 }
 
 func (f outputFile) createIn(dir string) error {
-	file, err := os.Create(filepath.Join(dir, f.name))
+	path := filepath.Join(dir, f.name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
@@ -203,12 +206,15 @@ func (f outputFile) createIn(dir string) error {
 	return cmp.Or(writeErr, flushErr, closeErr)
 }
 
-// replaceFiles removes the logs of the old report, and then moves the named files from staging to dir in order.
-// With report.json first, an interruption at any point leaves no file that report.json does not account for.
+// replaceFiles removes the logs and outputs of the old report, and then moves the named files from staging to dir in
+// order. With report.json first, an interruption at any point leaves no file that report.json does not account for.
 func replaceFiles(dir string, old Report, staging string, names []string) error {
 	for _, cell := range old.Cells {
 		err := os.Remove(filepath.Join(dir, logPath(cell.Name)))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := cell.removeOutputs(dir); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/buildkit"
 	"stackbuild/internal/pipeline"
+	"stackbuild/internal/pipeline/build"
 	"stackbuild/internal/pipeline/locking"
 	"stackbuild/internal/plan"
 	"stackbuild/internal/plan/support"
@@ -70,6 +71,10 @@ type Outcome struct {
 	Error string `json:"error,omitempty"`
 	// Output is an excerpt from the log of a failed step.
 	Output []string `json:"output,omitempty"`
+	// Debug is the command that opens a shell in a failed step.
+	Debug string `json:"debug,omitempty"`
+	// Tests has the results of the tests, if the build got that far.
+	Tests []build.TestResult `json:"tests,omitempty"`
 	// Timings is set only under --timings.
 	Timings *Timings `json:"timings,omitempty"`
 	// LeftOut counts the files that copy blocks and extensions did not take.
@@ -136,6 +141,7 @@ func newOutcome(result pipeline.Result) *Outcome {
 		InputHash: result.InputHash.String(),
 		Builder:   result.Builder,
 		Log:       result.Log,
+		Tests:     result.Tests,
 		LeftOut:   result.LeftOut,
 	}
 	for _, reference := range result.Published {
@@ -149,6 +155,9 @@ func newOutcome(result pipeline.Result) *Outcome {
 	}
 	if step, ok := errors.AsType[*buildkit.StepError](result.Err); ok {
 		outcome.Output = step.Lines
+	}
+	if debuggable, ok := errors.AsType[pipeline.DebuggableError](result.Err); ok {
+		outcome.Debug = debuggable.Command
 	}
 	return outcome
 }
