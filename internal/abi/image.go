@@ -27,3 +27,6 @@ type Image struct {
 
 // DefaultPath is the PATH that runtimes give an image that sets none.
 const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// OSReleasePath is the file that names an image's distribution. It is often a link to another of the same name.
+const OSReleasePath = "/etc/os-release"

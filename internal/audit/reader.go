@@ -35,6 +35,7 @@ var neededSuffixes = append(buildInfoSuffixes(),
 	loader.PreloadPath,
 	abi.ManifestPath,
 	abi.LockPath,
+	path.Base(abi.OSReleasePath),
 )
 
 func buildInfoSuffixes() []string {

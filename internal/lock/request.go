@@ -68,6 +68,8 @@ type Group struct {
 	Specs []string `json:"specs"`
 	// Alone leaves out the dependencies of the specified packages.
 	Alone bool `json:"alone,omitempty"`
+	// Optional lets a lock that lacks the group stay valid. It gains the group when its input is next resolved.
+	Optional bool `json:"-"`
 }
 
 // ImageGLIBC returns the glibc to resolve for.

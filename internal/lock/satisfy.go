@@ -38,6 +38,9 @@ func (i Input) hasPackages() bool {
 // findMismatch returns a specification that the pins do not satisfy, or one that the request no longer has.
 func (i Input) findMismatch(request Request) (spec string, found bool) {
 	for _, group := range request.Groups {
+		if group.Optional && i.Request.specsOf(group.Name) == nil {
+			continue
+		}
 		for _, spec := range group.Specs {
 			if !i.satisfiesSpec(group.Name, spec) {
 				return spec, true

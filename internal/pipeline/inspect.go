@@ -3,9 +3,13 @@ package pipeline
 import (
 	"context"
 
+	"stackbuild/internal/abi"
+	"stackbuild/internal/audit/targets"
 	"stackbuild/internal/image"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/lock"
 	"stackbuild/internal/pipeline/build"
+	"stackbuild/internal/pipeline/build/attest"
 )
 
 // An InspectRequest names an image. It is not given an Environment, because reading an image needs no state directory.
@@ -35,6 +39,36 @@ func InspectOrigin(ctx context.Context, request InspectRequest) (build.Origin, e
 	}
 	defer opened.Close()
 	return build.ReadOrigin(ctx, opened)
+}
+
+// InspectSBOM returns the CycloneDX SBOM of an image. It is made from the image's files, as the published one was,
+// because most formats do not keep that. It lacks only the hashes of the user's directories.
+func InspectSBOM(ctx context.Context, request InspectRequest) ([]byte, error) {
+	opened, err := openImage(ctx, request.Access, request.Image, request.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+
+	origin, err := build.ReadOrigin(ctx, opened)
+	if err != nil {
+		return nil, err
+	}
+	locked, err := lock.Parse("the image's "+abi.LockPath, origin.Lock)
+	if err != nil {
+		return nil, err
+	}
+	audited, err := targets.AuditImage(ctx, opened, request.Scratch)
+	if err != nil {
+		return nil, err
+	}
+
+	described := attest.Build{Digest: opened.Descriptor.Digest, Inventory: audited.Inventory, Files: audited.Files()}
+	// An image's lock has one cell.
+	for name, inputs := range locked {
+		described.Cell, described.Inputs = name, inputs
+	}
+	return attest.SBOM(described)
 }
 
 func openImage(ctx context.Context, access image.Access, name, scratch string) (*oci.Image, error) {

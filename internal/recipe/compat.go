@@ -38,7 +38,8 @@ func compatRequest(compat *abi.CompatDriver) lock.Request {
 }
 
 func newCompatLayer(inputs lock.Cell) Layer {
-	return packageLayer(compatLayer, inputs[lock.CompatInput].Files[compatGroup], install.Target{Prefix: stackPrefix})
+	target := install.Target{Prefix: stackPrefix, Listed: true}
+	return packageLayer(compatLayer, inputs[lock.CompatInput].Files[compatGroup], target)
 }
 
 // addDriverSelector adds what chooses between the host's driver and the image's, if the image has one.

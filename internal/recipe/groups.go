@@ -10,6 +10,8 @@ const (
 	glibcGroup string = "glibc"
 	// systemGroup holds the shell and the basic Unix tools.
 	systemGroup string = "system"
+	// commandsGroup holds the commands that people look for in a shell, and that no step needs.
+	commandsGroup string = "commands"
 
 	// librariesGroup holds the packages that the libraries of library blocks link against.
 	librariesGroup string = "libraries"

@@ -99,7 +99,7 @@ func withoutEmpty(layers ...Layer) []Layer {
 
 // toolLayer returns a layer of build tools, which have a prefix of their own.
 func toolLayer(name Name, files []lock.File, prefix string) Layer {
-	return packageLayer(name, files, install.Target{Prefix: prefix, Select: selectBuildTool})
+	return packageLayer(name, files, install.Target{Prefix: prefix, Select: selectBuildTool, Listed: true})
 }
 
 // generatedLayer returns a layer with no packages, whose files all come from write.

@@ -25,15 +25,33 @@ func systemRequest(build plan.Build) lock.Request {
 		groupWithoutDependencies(glibcGroup, build.Platform.SysrootPackage()+"="+glibc),
 		group(systemGroup, "bash", "ca-certificates", "coreutils", "findutils", "gawk", "grep", "gzip",
 			"openssh", "sed", "tar", "tzdata", "which"),
+		lock.Group{Name: commandsGroup, Specs: []string{"diffutils", "inetutils", "less", "procps-ng"}, Optional: true},
 	)
 }
 
 // newSystemLayer returns a root filesystem that is made of conda-forge packages alone, so that no registry is needed.
 func newSystemLayer(target platform.Platform, inputs lock.Cell) Layer {
 	files := inputs[lock.SystemInput].Files
-	glibc := packagesFor(files[glibcGroup], install.Target{Prefix: "/usr", Select: glibcSelector(target)})
-	tools := packagesFor(files[systemGroup], install.Target{Prefix: "/usr", Select: systemSelector(target)})
-	return Layer{Name: systemLayer, Packages: slices.Concat(glibc, tools), Finish: writeSystemFiles}
+	glibc := install.Target{Prefix: "/usr", Select: glibcSelector(target), Listed: true, AlsoListedAs: "glibc"}
+	tools := install.Target{Prefix: "/usr", Select: systemSelector(target), Listed: true}
+	packages := slices.Concat(
+		packagesFor(files[glibcGroup], glibc),
+		packagesFor(slices.Concat(files[systemGroup], files[commandsGroup]), tools),
+	)
+	for i, pkg := range packages {
+		if pkg.File.Name == "inetutils" {
+			packages[i].Target.Select = selectHostname
+		}
+	}
+	return Layer{Name: systemLayer, Packages: packages, Finish: writeSystemFiles}
+}
+
+// selectHostname leaves out the rest of inetutils. Its servers are unsafe, and an MPI would try its rsh.
+func selectHostname(relative string) string {
+	if relative != "bin/hostname" {
+		return ""
+	}
+	return relative
 }
 
 var (

@@ -21,6 +21,7 @@ func runtimeTarget(build plan.Build) install.Target {
 		Prefix: stackPrefix,
 		Python: build.Python.Minor,
 		Select: runtimeSelector(build.Platform),
+		Listed: true,
 		// With an RPATH in Python, a site's libmpi would be given the image's libopen-pal.
 		Runpath: []string{"bin/python" + build.Python.Minor},
 	}

@@ -399,6 +399,6 @@ func TestTheCasesOfAUnittestScriptAreListed(t *testing.T) {
   def test_c(self): self.skipTest("no GPU")`, "")
 	result := newTestHost(t).runBlock(t, stack.Test{Script: "suite.py", Content: []byte(script)}, nil)
 	check.Equal(t, describeCases(result), []string{
-		"__main__.T.test_a passed", "__main__.T.test_b failed AssertionError: 1 != 2", "__main__.T.test_c skipped no GPU",
+		"__main__.Checks.test_a passed", "__main__.Checks.test_b failed AssertionError: 1 != 2", "__main__.Checks.test_c skipped no GPU",
 	})
 }

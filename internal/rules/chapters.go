@@ -17,7 +17,8 @@ var Chapters = []Chapter{
 	{
 		Title: "Python and packages",
 		Rules: []*Rule{
-			PythonRange, CompilePython, NumPyCap, ProtobufCap, KerasCap, SetuptoolsCap, Requirements, CondaOverlap,
+			PythonRange, PythonEndOfLife, CompilePython, NumPyCap, ProtobufCap, KerasCap, SetuptoolsCap, Requirements,
+			CondaOverlap,
 		},
 	},
 	{

@@ -150,7 +150,7 @@ func applyWaivers(findings []abi.Finding, claimed []abi.Waiver, accepted []strin
 	return audit.MentionWaivers(rules.Waive(findings, audit.AcceptedWaivers(claimed, accepted)), claimed, accepted)
 }
 
-// condaPackages lists the conda packages of an image's lock. No other file in the image names them.
+// condaPackages lists the conda packages of an image's lock.
 func condaPackages(parsed lock.Lock) []abi.Package {
 	var packages []abi.Package
 	for _, cell := range parsed {

@@ -10,6 +10,7 @@ import (
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
+	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/image"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/lock"
@@ -40,6 +41,11 @@ type Result struct {
 	acceptedWaivers []string
 	// auditFindings counts the findings, at the start of the list, that a repeated audit replaces.
 	auditFindings int
+}
+
+// Files returns the target's files. Of an image's, only those that an audit reads have their content.
+func (r Result) Files() *rootfs.Root {
+	return r.target.Root
 }
 
 // A Kind says what was audited.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/image/layer"
+	"stackbuild/internal/lock"
 )
 
 // A package's metadata can come anywhere in its archive, so it is held in the tree under these names until the
@@ -15,6 +16,7 @@ import (
 const (
 	pathsFile = "/.conda-paths.json"
 	linkFile  = "/.conda-link.json"
+	indexFile = "/.conda-index.json"
 )
 
 // condaPaths is the content of info/paths.json.
@@ -34,12 +36,17 @@ type condaLink struct {
 	}
 }
 
-func installConda(ctx context.Context, tree *layer.Tree, download string, target Target) error {
+func installConda(ctx context.Context, tree *layer.Tree, file lock.File, download string, target Target) error {
 	err := readCondaArchive(ctx, download, "", func(stream io.Reader) error {
 		return tree.ReadTar(ctx, stream, target.condaDestination)
 	})
 	if err != nil {
 		return err
+	}
+	if target.Listed {
+		if err := addToInventory(tree, file, target); err != nil {
+			return err
+		}
 	}
 	if err := relocateCondaFiles(tree, target); err != nil {
 		return err
@@ -57,6 +64,8 @@ func (t Target) condaDestination(member string) string {
 	switch {
 	case member == "info/paths.json":
 		return pathsFile
+	case member == "info/index.json" && t.Listed:
+		return indexFile
 	case member == "info/link.json":
 		return linkFile
 	case strings.HasPrefix(member, "info/"):

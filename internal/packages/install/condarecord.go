@@ -33,7 +33,6 @@ type recordedPath struct {
 
 // recordConda adds the record that conda would keep of a package, and none of the package's files.
 func recordConda(ctx context.Context, tree *layer.Tree, name, download string, target Target) error {
-	const indexFile = "/.conda-index.json"
 	kept := map[string]string{"info/index.json": indexFile, "info/paths.json": pathsFile}
 	err := readCondaArchive(ctx, download, "info-", func(stream io.Reader) error {
 		return tree.ReadTar(ctx, stream, func(member string) string { return kept[member] })

@@ -31,6 +31,10 @@ type Target struct {
 	Select func(relative string) string
 	// Runpath lists the programs of conda packages whose RPATH is changed to a RUNPATH.
 	Runpath []string
+	// Listed gives each conda package a record under [abi.CondaEnvsDir], for scanners.
+	Listed bool
+	// AlsoListedAs adds a second record under this name, for a package that is known by another than its own.
+	AlsoListedAs string
 	// RecordOnly installs a conda package's record in conda-meta, in place of its files.
 	RecordOnly bool
 }
@@ -58,7 +62,7 @@ func Package(ctx context.Context, tree *layer.Tree, file lock.File, download str
 	case file.Kind == lock.Conda && target.RecordOnly:
 		err = recordConda(ctx, tree, file.Name, download, target)
 	case file.Kind == lock.Conda:
-		err = installConda(ctx, tree, download, target)
+		err = installConda(ctx, tree, file, download, target)
 	case file.Kind == lock.Wheel:
 		err = installWheel(ctx, tree, download, target)
 	case file.Kind == lock.Sdist:

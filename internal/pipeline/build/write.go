@@ -45,7 +45,7 @@ func (j *job) writeImage(
 		return imageRecord{}, err
 	}
 
-	referrers, err := j.writeAttestations(descriptor, audited.inventory)
+	referrers, err := j.writeAttestations(descriptor, audited.inventory, contents.root)
 	return imageRecord{Manifest: descriptor, Referrers: referrers, Findings: audited.findings}, err
 }
 
@@ -65,7 +65,9 @@ func addMetadata(top *layer.Tree, spec Spec, manifest abi.Manifest) error {
 }
 
 // writeAttestations stores an image's SBOM and provenance, as OCI artifacts that refer to it.
-func (j *job) writeAttestations(built ocispec.Descriptor, inventory []abi.Package) ([]ocispec.Descriptor, error) {
+func (j *job) writeAttestations(
+	built ocispec.Descriptor, inventory []abi.Package, files attest.Files,
+) ([]ocispec.Descriptor, error) {
 	documents, err := attest.Documents(attest.Build{
 		Cell:      j.spec.Name(),
 		Digest:    built.Digest,
@@ -74,6 +76,7 @@ func (j *job) writeAttestations(built ocispec.Descriptor, inventory []abi.Packag
 		Inputs:    j.spec.Cell.Inputs,
 		Local:     localDigests(j.spec.Cell.Build),
 		Inventory: inventory,
+		Files:     files,
 	})
 	if err != nil {
 		return nil, err

@@ -33,6 +33,14 @@ type Build struct {
 	Local map[string]string
 	// Inventory lists the packages and libraries that the audit found in the image.
 	Inventory []abi.Package
+	Files     Files
+}
+
+// Files are those of an image, of which an audit has kept the packages' metadata.
+type Files interface {
+	// ReadFile returns nil for a file that does not exist.
+	ReadFile(name string) ([]byte, error)
+	Glob(dir, pattern string) []string
 }
 
 // A Document is an SBOM or a provenance statement.
@@ -43,7 +51,7 @@ type Document struct {
 
 // Documents returns all the documents for a build.
 func Documents(build Build) ([]Document, error) {
-	sbom, err := encodeSBOM(build)
+	sbom, err := SBOM(build)
 	if err != nil {
 		return nil, err
 	}

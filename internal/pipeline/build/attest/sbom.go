@@ -17,9 +17,12 @@ import (
 	"stackbuild/internal/stack"
 )
 
-// encodeSBOM returns a CycloneDX 1.6 document that lists the image's components.
-func encodeSBOM(build Build) ([]byte, error) {
-	list := components(build)
+// SBOM returns a CycloneDX 1.6 document that lists the image's components.
+func SBOM(build Build) ([]byte, error) {
+	list, err := components(build)
+	if err != nil {
+		return nil, err
+	}
 	tool := cdx.Component{Type: cdx.ComponentTypeApplication, Name: "stackbuild", Version: buildinfo.Version}
 
 	bom := cdx.NewBOM()
@@ -30,41 +33,43 @@ func encodeSBOM(build Build) ([]byte, error) {
 	}
 
 	var document bytes.Buffer
-	err := cdx.NewBOMEncoder(&document, cdx.BOMFileFormatJSON).EncodeVersion(bom, cdx.SpecVersion1_6)
+	err = cdx.NewBOMEncoder(&document, cdx.BOMFileFormatJSON).EncodeVersion(bom, cdx.SpecVersion1_6)
 	return document.Bytes(), err
 }
 
-// components lists the conda packages in the lock and what the audit found in the image, sorted by name.
-func components(build Build) []cdx.Component {
+// components lists the conda packages and what the audit found in the image, sorted by name.
+func components(build Build) ([]cdx.Component, error) {
+	conda, err := condaComponents(build)
+	if err != nil {
+		return nil, err
+	}
 	byRef := map[string]cdx.Component{}
-	for _, file := range build.Inputs.CondaPackages() {
-		component := condaComponent(file)
+	for _, component := range conda {
 		byRef[component.BOMRef] = component
 	}
 
+	system := readDistribution(build.Files)
 	for _, pkg := range build.Inventory {
-		if pkg.Kind == abi.Library && pkg.BundledBy == "" && !pkg.IsCompiledLibrary() {
-			// Any other library belongs to a conda package, which is listed already.
+		// Any library that is neither bundled nor compiled belongs to a conda package.
+		isListed := pkg.Kind == abi.Library && pkg.BundledBy == "" && !pkg.IsCompiledLibrary() || pkg.Path == abi.LockPath
+		if isListed {
 			continue
 		}
 		component := inventoryComponent(pkg, originOf(build, pkg))
+		switch {
+		case pkg.Kind == abi.PythonPackage:
+			component.Licenses = licensesOf(pythonLicenses(build.Files, pkg.Path)...)
+		case systemPackageTypes[pkg.Kind] != "":
+			component.PackageURL = system.packageURL(pkg)
+		default:
+			component.CPE = cpeOf(pkg.Name, component.Version)
+		}
 		byRef[component.BOMRef] = component
 	}
 
 	return slices.SortedFunc(maps.Values(byRef), func(a, b cdx.Component) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.BOMRef, b.BOMRef))
-	})
-}
-
-func condaComponent(file lock.File) cdx.Component {
-	return cdx.Component{
-		Type:       cdx.ComponentTypeLibrary,
-		BOMRef:     file.FileName,
-		Name:       file.Name,
-		Version:    file.Version,
-		PackageURL: packageURLOf(file),
-		Hashes:     hashes(file.SHA256),
-	}
+	}), nil
 }
 
 func inventoryComponent(pkg abi.Package, from origin) cdx.Component {
@@ -122,7 +127,7 @@ func originOf(build Build, pkg abi.Package) origin {
 		return unknown
 	}
 	name := version.PackageName(pkg.Name)
-	if hash, isLocal := build.Local[name]; isLocal {
+	if hash, isLocal := build.Local[name]; isLocal || isFromDirectory(build.Inputs, name) {
 		sha256 := strings.TrimPrefix(hash, "sha256:")
 		return origin{packageType: packageurl.TypeGeneric, sha256: sha256, builtFrom: localPrefix + name}
 	}
@@ -138,6 +143,12 @@ func originOf(build Build, pkg abi.Package) origin {
 		locked.builtFrom = wheels[i].FileName
 	}
 	return locked
+}
+
+func isFromDirectory(inputs lock.Cell, name string) bool {
+	return slices.ContainsFunc(inputs[lock.WheelsInput].Request.Local, func(pkg lock.LocalPackage) bool {
+		return pkg.Name == name
+	})
 }
 
 // libraryOrigin returns the source of a library or an MPI. That of a pinned image's library is not known.
