@@ -70,6 +70,10 @@ func (a *app) build(command *cobra.Command, flags buildFlags) error {
 	ctx := command.Context()
 	request, flagErr := flags.parse(a.access.PlainHTTP)
 	request.Note = a.stderr.Note
+	// An empty --sign is an error too, because it comes from a variable that a script did not set.
+	if flagErr == nil && command.Flags().Changed("sign") {
+		request.Publish.SigningKey, flagErr = a.readSigningKey(flags.sign, request.Publish.Targets)
+	}
 
 	// A report of failure is written first. However the command ends, an earlier report cannot pass for this one.
 	run := newRun(request, flags.runID)

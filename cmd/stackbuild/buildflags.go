@@ -28,6 +28,7 @@ type buildFlags struct {
 	tags      []string
 	publish   string
 	attest    string
+	sign      string
 	shard     string
 	cacheFrom []string
 	cacheTo   []string
@@ -65,6 +66,8 @@ func (f *buildFlags) addTo(command *cobra.Command) {
 		"`when` to move tags: each, as each cell passes, or all-or-none, after every cell has passed")
 	set.StringVar(&f.attest, "attest", string(publish.AttestRegistries),
 		"`where` to publish the SBOM and provenance: registries, all or none")
+	set.StringVar(&f.sign, "sign", "",
+		"sign each image, its SBOM and its provenance with this cosign `key`, a file or env://VARIABLE")
 
 	set.StringVar(&f.request.ReportDir, "report", "",
 		"write a report as JSON, JUnit, Markdown and HTML, with the logs, to this `directory`")

@@ -18,8 +18,8 @@ const pinHelp = `Record checked images by digest in a pins file, and install the
 The command checks each IMAGE against its sites, as "stackbuild check" does, and records its digest under a name.
 If any image is refused, no pin moves. The pin also records the site files, so later commands need no --site.
 
-With no IMAGE, the command works on the existing pins: it rolls back, revokes, expires, installs, verifies or
-searches them. With no such flag either, it lists them. A revocation is written first, and stands even if the rest
+With no IMAGE, the command works on the existing pins: it rolls back, revokes, retires, expires, installs, verifies
+or searches them. With no such flag either, it lists them. A revocation is written first, and stands even if the rest
 of the command fails. A DIGEST may be shortened to its first 6 or more digits.
 
 The exit status is 1 if an image is refused, if a current image fails --verify, or if --contains finds nothing.`
@@ -38,7 +38,8 @@ func (a *app) pinCommand() *cobra.Command {
 		Long:    pinHelp,
 		Example: pinExamples,
 		Args: func(command *cobra.Command, images []string) error {
-			if err := refuseEmptyFlags(command, "pins", "name", "install", "rollback", "revoke"); err != nil {
+			err := refuseEmptyFlags(command, "pins", "name", "install", "rollback", "revoke", "retire", "require-signature")
+			if err != nil {
 				return err
 			}
 			request.Images = images
@@ -61,6 +62,10 @@ func (a *app) pinCommand() *cobra.Command {
 		"move a pin even if the new image may break what users have compiled on the old one")
 	flags.StringArrayVar(&request.ResultFiles, "require-result", nil,
 		"require a passed self-test on each site, as shown by the job output in this `file` (repeatable)")
+	flags.StringVar(&request.RequiredKey, "require-signature", "",
+		"require a signature by the public cosign `key` in this file, or in env://VARIABLE")
+	flags.StringArrayVar(&request.Commands, "command", nil,
+		"give the module this `command` of the image too (repeatable; default: those that the pin has)")
 	flags.StringVar(&request.InstallDir, "install", "",
 		"write the image files and Lmod and Tcl modules of all the pins to this `directory`")
 	flags.StringVar(&request.Rollback, "rollback", "",
@@ -68,6 +73,7 @@ func (a *app) pinCommand() *cobra.Command {
 	flags.StringVar(&request.Revoke, "revoke", "",
 		"ban a pin's current image, or the one with that digest, and all that is built on it, given as `NAME[@DIGEST]`")
 	flags.StringVar(&request.Reason, "reason", "", "show this `text` to the users of the image that --revoke bans")
+	flags.StringVar(&request.Retire, "retire", "", "remove the pin with this `name` and its modules, and ban nothing")
 	flags.IntVar(&keep, "keep", 0,
 		"keep only `N` earlier images of each pin that the command names, or else of every pin (default: keep all)")
 	flags.BoolVar(&request.Verify, "verify", false,

@@ -106,11 +106,8 @@ func (r *Repository) getCachedManifest(ctx context.Context, inputHash digest.Dig
 func (r *Repository) listReferrers(ctx context.Context, subject name.Digest) ([]ocispec.Descriptor, error) {
 	var listed *v1.IndexManifest
 	err := r.retry(ctx, func() error {
-		index, err := remote.Referrers(subject, r.remoteOptions...)
-		if err != nil {
-			return err
-		}
-		listed, err = index.IndexManifest()
+		var err error
+		listed, err = getReferrers(subject, r.remoteOptions)
 		return err
 	})
 	if err != nil {
@@ -127,4 +124,12 @@ func (r *Repository) listReferrers(ctx context.Context, subject name.Digest) ([]
 		referrers = append(referrers, referrer)
 	}
 	return referrers, nil
+}
+
+func getReferrers(subject name.Digest, options []remote.Option) (*v1.IndexManifest, error) {
+	index, err := remote.Referrers(subject, options...)
+	if err != nil {
+		return nil, err
+	}
+	return index.IndexManifest()
 }

@@ -52,12 +52,13 @@ type source struct {
 	puller  *remote.Puller
 	image   name.Reference
 	// top is the manifest or index that the name led to. It is kept because registries ration requests for those.
+	// It is nil in a source that reads only signatures.
 	top *remote.Descriptor
 }
 
 // OpenBlob starts a download. Registries serve manifests at a different endpoint from other blobs.
 func (s *source) OpenBlob(ctx context.Context, blob ocispec.Descriptor) (io.ReadCloser, error) {
-	if blob.Digest.String() == s.top.Digest.String() {
+	if s.top != nil && blob.Digest.String() == s.top.Digest.String() {
 		return io.NopCloser(bytes.NewReader(s.top.Manifest)), nil
 	}
 	blobName := s.image.Context().Digest(blob.Digest.String())

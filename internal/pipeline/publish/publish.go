@@ -6,6 +6,7 @@
 //
 // Flat targets, which are SIF files, squashfs files and directories of wheels, have no tags. Giving such a file its
 // final name takes the place of moving a tag (flatfiles.go, wheels.go). tags.go and template.go work out the names.
+// Signing is part of staging (sign.go).
 package publish
 
 import (
@@ -23,7 +24,7 @@ import (
 	"stackbuild/internal/image/flat"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/image/registry"
-	"stackbuild/internal/pipeline/build/attest"
+	"stackbuild/internal/image/signature"
 	"stackbuild/internal/pipeline/locking"
 )
 
@@ -50,6 +51,8 @@ type Options struct {
 	// Date is the value of {date} in tags and file names.
 	Date   time.Time
 	Attest AttestMode
+	// SigningKey, if it is set, signs each image and its documents in every registry, before any tag moves.
+	SigningKey *signature.PrivateKey
 	// AllOrNone holds every tag back until ReleaseHeld is called.
 	AllOrNone bool
 }
@@ -180,12 +183,11 @@ func (p *Publisher) Find(
 		if found == nil {
 			continue
 		}
-		if p.options.Attest != AttestNone && !attest.HasAll(found.Referrers) {
-			// Only a build can make the documents that the image lacks.
-			continue
-		}
 
-		ok, err := matches(ctx, found)
+		ok, err := p.mayReuse(ctx, found)
+		if ok {
+			ok, err = matches(ctx, found)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("check the image in %s: %w", place, err)
 		}
@@ -234,6 +236,12 @@ func (p *Publisher) stage(ctx context.Context, cell locking.Cell, built *oci.Ima
 		}
 		if err := p.destinations[place].Stage(ctx, &toStage); err != nil {
 			return nil, errorAt(place, err)
+		}
+		repository, isRegistry := p.destinations[place].(*registry.Repository)
+		if isRegistry && p.options.SigningKey != nil {
+			if err := p.sign(ctx, repository, &toStage); err != nil {
+				return nil, fmt.Errorf("sign the image in %s: %w", place, err)
+			}
 		}
 	}
 

@@ -24,7 +24,7 @@ var packagePrograms = map[string][]string{
 
 // commandsOf maps each command of a module to the program that it runs in the image.
 func commandsOf(entry pins.Entry) map[string]string {
-	programs := []string{"python3"}
+	programs := slices.Concat([]string{"python3"}, entry.Scripts, entry.Commands)
 	for _, pkg := range entry.Packages {
 		programs = append(programs, packagePrograms[strings.ToLower(pkg.Name)]...)
 	}
@@ -43,6 +43,19 @@ func commandsOf(entry pins.Entry) map[string]string {
 	}
 	return commands
 }
+
+// Every module has these commands too.
+const (
+	shellCommand = "stackbuild-shell"
+	execCommand  = "stackbuild-exec"
+)
+
+// startShell starts Bash if the image has it. The user's start-up files are for the host, and may load modules or
+// put another Python first on the PATH.
+const startShell = `export PS1='(image) \w \$ '; command -v bash >/dev/null && exec bash --norc "$@"; exec sh "$@"`
+
+// runArguments is the script of [execCommand].
+const runArguments = `[ $# -gt 0 ] || { echo "usage: $0 COMMAND [ARG...]" >&2; exit 2; }; exec "$@"`
 
 const scriptStart = "#!/bin/sh\n# Written by `stackbuild pin --install`.\n"
 
@@ -92,8 +105,8 @@ func execLine(command []string) string {
 	return "exec " + launch.Line(command) + ` "$@"`
 }
 
-// addCommands writes a version's commands, and returns their directory.
-func (d Dir) addCommands(version Version) (string, error) {
+// addCommands writes a version's commands, and returns their directory and their names.
+func (d Dir) addCommands(version Version) (dir string, names []string, err error) {
 	scripts := map[string]string{}
 	for name, program := range commandsOf(version.Entry) {
 		if slices.ContainsFunc(version.Jobs, func(job launch.Job) bool { return job.LeavesToHost(program) }) {
@@ -104,7 +117,12 @@ func (d Dir) addCommands(version Version) (string, error) {
 	if slices.ContainsFunc(version.Jobs, func(job launch.Job) bool { return job.RankCommand() != nil }) {
 		scripts[launch.RankProgram] = wrapperScript(version.Jobs, launch.Job.RankCommand)
 	}
-	return d.addFiles("commands", version, scripts, 0o755)
+	for name, script := range map[string]string{shellCommand: startShell, execCommand: runArguments} {
+		scripts[name] = wrapperScript(version.Jobs, func(launch.Job) []string { return []string{"sh", "-c", script, name} })
+	}
+
+	dir, err = d.addFiles("commands", version, scripts, 0o755)
+	return dir, slices.Sorted(maps.Keys(scripts)), err
 }
 
 // addFiles writes some files of a version in a new directory under parent, and returns that. It is named by

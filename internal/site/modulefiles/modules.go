@@ -3,6 +3,7 @@ package modulefiles
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+	"github.com/mitchellh/go-wordwrap"
 
 	"stackbuild/internal/site/launch"
 	"stackbuild/internal/site/pins"
@@ -42,7 +44,7 @@ func IsLmodOnly(name string) bool {
 // AddModule writes a version's commands, and then the module files that refer to them.
 // It returns the paths of the definition files that it wrote for the runtime, of which the module names the first.
 func (d Dir) AddModule(name string, version Version) (definitions []string, err error) {
-	commandsDir, err := d.addCommands(version)
+	commandsDir, commands, err := d.addCommands(version)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +56,7 @@ func (d Dir) AddModule(name string, version Version) (definitions []string, err 
 	text := moduleText{
 		name:        name + "/" + version.ShortDigest(),
 		summary:     version.Summary(),
+		help:        helpText(version, commands),
 		commandsDir: commandsDir,
 		imagePath:   version.Jobs[0].Image,
 		noticePath:  d.noticePath(version.Entry),
@@ -64,6 +67,23 @@ func (d Dir) AddModule(name string, version Version) (definitions []string, err 
 	lmodErr := writeFile(filepath.Join(d.LmodPath(), text.name+".lua"), 0o644, text.render(lua))
 	tclErr := writeFile(filepath.Join(d.TclPath(), text.name), 0o644, text.render(tcl))
 	return definitions, errors.Join(lmodErr, tclErr)
+}
+
+// helpText returns what `module help` prints.
+func helpText(version Version, commands []string) string {
+	job := version.Jobs[0]
+	lines := []string{
+		version.Summary(),
+		"",
+		"These commands run in the image " + job.Image + ":",
+		"  " + strings.ReplaceAll(wordwrap.WrapString(strings.Join(commands, " "), 76), "\n", "\n  "),
+		"",
+		execCommand + " COMMAND runs any other, and " + shellCommand + " opens a shell there.",
+		"",
+		"To start ranks in a job:",
+		"  " + job.ModuleLine() + " SCRIPT",
+	}
+	return strings.Join(lines, "\n") + "\n"
 }
 
 // HasModule reports whether an entry can be loaded under a name.
@@ -119,7 +139,25 @@ func (d Dir) RemoveExpiredModules(name string, pin *pins.Pin) error {
 	for _, entry := range pin.Entries() {
 		listed = append(listed, entry.ShortDigest())
 	}
+	return d.removeModulesExcept(name, listed)
+}
 
+// RemoveModules removes all the module files of a name. Their image files and commands stay too.
+func (d Dir) RemoveModules(name string) error {
+	if err := d.removeModulesExcept(name, nil); err != nil {
+		return err
+	}
+	for _, defaultVersion := range []string{d.defaultLink(name), filepath.Join(d.TclPath(), name, ".version")} {
+		if err := os.Remove(defaultVersion); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		// This fails if someone has added files of their own, which then stay.
+		_ = os.Remove(filepath.Dir(defaultVersion))
+	}
+	return nil
+}
+
+func (d Dir) removeModulesExcept(name string, listed []string) error {
 	var errs []error
 	for _, dir := range []string{filepath.Join(d.LmodPath(), name), filepath.Join(d.TclPath(), name)} {
 		files, _ := os.ReadDir(dir)

@@ -17,6 +17,7 @@ type moduleText struct {
 	noticePath  string // %[5]s; this file exists only while the image is revoked
 	// definitionPath is empty unless the runtime starts from a file. The statement that sets it is %[6]s.
 	definitionPath string
+	help           string // %[7]s
 }
 
 // A language is that of one module system's files.
@@ -34,6 +35,7 @@ var (
 
 const lmodTemplate = `-- Written by "stackbuild pin --install".
 whatis(%[2]s)
+help(%[7]s)
 prepend_path("PATH", %[3]s)
 setenv("STACKBUILD_IMAGE", %[4]s)
 %[6]sfamily("stackbuild")
@@ -50,6 +52,7 @@ end
 const tclTemplate = `#%%Module1.0
 # Written by "stackbuild pin --install".
 module-whatis %[2]s
+proc ModulesHelp {} {puts stderr %[7]s}
 conflict [file dirname [module-info name]]
 if {[info commands family] ne ""} {family stackbuild}
 prepend-path PATH %[3]s
@@ -69,8 +72,8 @@ func (m moduleText) render(in language) string {
 	if m.definitionPath != "" {
 		setDefinition = fmt.Sprintf(in.setenv, runtimes.DefinitionVariable, quote(m.definitionPath))
 	}
-	return fmt.Sprintf(in.template,
-		quote(m.name), quote(m.summary), quote(m.commandsDir), quote(m.imagePath), quote(m.noticePath), setDefinition)
+	return fmt.Sprintf(in.template, quote(m.name), quote(m.summary), quote(m.commandsDir), quote(m.imagePath),
+		quote(m.noticePath), setDefinition, quote(m.help))
 }
 
 // luaString quotes text for Lua. It uses decimal escapes, which every release of Lua has.

@@ -40,6 +40,10 @@ func applyCandidate(file *pins.File, image candidate, rules policy) (Line, []str
 		entry.Date = cmp.Or(pin.Current.Date, entry.Date)
 	}
 
+	if !slices.Equal(pin.Current.Commands, entry.Commands) || !slices.Equal(pin.Current.Scripts, entry.Scripts) {
+		line.Status = Pinned
+	}
+
 	var notes []string
 	if dropped := droppedSites(pin.Current, entry); len(dropped) > 0 {
 		line.Status = Pinned

@@ -24,7 +24,7 @@ type candidate struct {
 	notes          []string
 }
 
-// evaluateImages audits the request's images. It needs the file only to make paths relative to it.
+// evaluateImages audits the request's images. It does not change the file.
 func (r Request) evaluateImages(ctx context.Context, file *pins.File, sites siteSource) ([]candidate, error) {
 	results, err := readResults(r.ResultFiles)
 	if err != nil {
@@ -60,6 +60,9 @@ func (r Request) evaluateImage(
 	}
 	defer opened.Close()
 
+	if err := r.checkSignature(ctx, opened); err != nil {
+		return candidate{}, err
+	}
 	labels := opened.Config.Config.Labels
 	name, err := r.pinName(imageName, labels)
 	if err != nil {
@@ -78,6 +81,10 @@ func (r Request) evaluateImage(
 	if err != nil {
 		return candidate{}, err
 	}
+	commands, notes, err := r.commandsFor(file.Pins[name], opened, audited.Result)
+	if err != nil {
+		return candidate{}, err
+	}
 
 	entry := pins.Entry{
 		Digest:    opened.Descriptor.Digest,
@@ -87,17 +94,19 @@ func (r Request) evaluateImage(
 		Date:      r.today(),
 		Sites:     sites.givenNames(),
 		SiteFiles: sites.storedFiles(file),
+		Scripts:   scriptsOf(audited.Result, file, lineage),
+		Commands:  commands,
 		Manifest:  audited.Manifest,
 		Packages:  audited.Inventory,
 	}
 	entry.AcceptedWaivers = r.acceptedWaivers(entry)
 
-	evaluated := candidate{name: name, entry: entry, findings: audited.Findings}
+	evaluated := candidate{name: name, entry: entry, findings: audited.Findings, notes: notes}
 	if len(r.ResultFiles) > 0 {
 		passed, missing := matchResults(results, labels[oci.InputHashLabel], audited.Manifest, sites.given)
 		evaluated.entry.TestResults = passed
 		evaluated.missingResults = missing
-		evaluated.notes = notesOnWeakResults(passed, audited.Manifest, sites.given)
+		evaluated.notes = append(notes, notesOnWeakResults(passed, audited.Manifest, sites.given)...)
 	}
 	return evaluated, nil
 }

@@ -64,6 +64,7 @@ const (
 	RolledBack Status = "rolled back"
 	Revoked    Status = "revoked"
 	Expired    Status = "expired"
+	Retired    Status = "retired"
 	Installed  Status = "installed"
 	Refused    Status = "refused"
 	// Held is for an image that passed, but was not pinned because another in the same request was refused.

@@ -4,8 +4,9 @@
 // [Run] is the entry point. A request that changes something goes through these stages, which update.go orders:
 //
 //  1. revoke.go records a revocation. This comes first, so that no later failure can lose it.
-//  2. evaluate.go reads and audits the images, with no lock held. results.go reads their test results.
-//  3. change.go applies the changes to the pins file in memory. It does no I/O.
+//  2. evaluate.go reads and audits the images, with no lock held. results.go reads their test results,
+//     signature.go checks their signatures, and commands.go finds the commands for their modules.
+//  3. change.go and retire.go apply the changes to the pins file in memory.
 //  4. keep.go protects the pinned images from deletion, and the file is written. If another node has
 //     written it meanwhile, the update starts again from stage 3.
 //  5. install.go brings a directory of modules in line with the file.
@@ -16,6 +17,7 @@ package pinning
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +41,10 @@ type Request struct {
 	SiteFiles []string
 	// ResultFiles hold the output of self-tests. If there are any, an image must have passed on each site.
 	ResultFiles []string
+	// RequiredKey names the public key that must have signed each image, or is "".
+	RequiredKey string
+	// Commands are for the modules of the images, besides the usual ones.
+	Commands []string
 	// AllowABIChange lets a pin move to an image that may break what users have compiled.
 	AllowABIChange bool
 	// Strict refuses an image that has warnings.
@@ -51,6 +57,8 @@ type Request struct {
 	// Revoke is the NAME[@DIGEST] of an image to ban, and Reason is what its users are told.
 	Revoke string
 	Reason string
+	// Retire is the name of a pin to remove.
+	Retire string
 	// Keep is the number of earlier images that a pin keeps. If it is nil, a pin keeps all.
 	Keep *int
 	// InstallDir is where to install the pins as modules, or "".
@@ -96,7 +104,7 @@ func (r Request) MakesChanges() bool {
 
 // changesPins reports whether the request may change which images a pin lists.
 func (r Request) changesPins() bool {
-	return len(r.Images) > 0 || r.Rollback != "" || r.Keep != nil
+	return len(r.Images) > 0 || r.Rollback != "" || r.Retire != "" || r.Keep != nil
 }
 
 // Validate returns an error, in terms of the command's flags, if the parts of a request do not go together.
@@ -117,6 +125,12 @@ func (r Request) Validate() error {
 		return errors.New("--name is for one image")
 	case r.ResultFiles != nil && !hasImages:
 		return errors.New("--require-result is for an image that is being pinned")
+	case (r.RequiredKey != "" || r.Commands != nil) && !hasImages:
+		return errors.New("--require-signature and --command are for an image that is being pinned; name it again")
+	case slices.ContainsFunc(r.Commands, func(name string) bool { return !pins.IsCommandName(name) }):
+		return errors.New("--command takes the name of one program in the image's PATH, such as jupyter")
+	case r.Retire != "" && (hasImages || r.Rollback != "" || r.Keep != nil):
+		return errors.New("--retire goes with no image, --rollback or --keep")
 	case hasImages && r.Rollback != "":
 		return errors.New("give an image or --rollback, not both")
 	case hasImages && r.Revoke != "" && !strings.Contains(r.Revoke, "@"):

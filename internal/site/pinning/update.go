@@ -163,6 +163,11 @@ func (u update) changeAndWrite(ctx context.Context, earlier Outcome) (attempt, e
 		return attempt{file: file, outcome: u.heldBack(outcome)}, nil
 	}
 
+	if name := u.request.Retire; name != "" {
+		if err := removeModules(file, name); err != nil {
+			return attempt{}, err
+		}
+	}
 	// The image files come before the pins file, so that a full disk leaves the pins as they were.
 	if u.installer != nil {
 		if err := u.installer.addImagesOfMovedPins(ctx, file, outcome.Pins); err != nil {
@@ -184,7 +189,7 @@ func (u update) changeAndWrite(ctx context.Context, earlier Outcome) (attempt, e
 	return attempt{file: file, outcome: outcome}, nil
 }
 
-// change applies the new images, the rollback and the expiry to the file in memory.
+// change applies the new images, the rollback, the retirement and the expiry to the file in memory.
 func (u update) change(ctx context.Context, file *pins.File, outcome Outcome) (Outcome, error) {
 	r := u.request
 	// A revocation has done this already.
@@ -206,6 +211,15 @@ func (u update) change(ctx context.Context, file *pins.File, outcome Outcome) (O
 		}
 		outcome.addLine(applyRollback(file, target, rules))
 		outcome.Notes = append(outcome.Notes, target.notes...)
+	}
+
+	if r.Retire != "" {
+		lines, unlisted, err := applyRetirement(file, r.Retire)
+		if err != nil {
+			return outcome, err
+		}
+		outcome.Pins = append(outcome.Pins, lines...)
+		outcome.Notes = append(outcome.Notes, notesOnUnneededImages(file, unlisted)...)
 	}
 
 	if r.Keep != nil && !outcome.Failed {
@@ -248,8 +262,8 @@ func (u update) finish(ctx context.Context, file *pins.File, outcome Outcome) (O
 
 // notesOnStaleInstalls reminds a user who has changed pins without --install that the modules have not changed.
 func notesOnStaleInstalls(file *pins.File, lines []Line) []string {
-	// A revocation reaches the modules by itself.
-	needsInstall := func(line Line) bool { return line.Status != Unchanged && line.Status != Revoked }
+	// A revocation or a retirement reaches the modules by itself.
+	needsInstall := func(line Line) bool { return !slices.Contains([]Status{Unchanged, Revoked, Retired}, line.Status) }
 	if !slices.ContainsFunc(lines, needsInstall) {
 		return nil
 	}

@@ -156,6 +156,11 @@ func validatePin(name string, pin *Pin) error {
 		case entry.Image == "":
 			return fmt.Errorf("the pin %q does not say where %s is", name, entry.Digest)
 		}
+		for _, command := range slices.Concat(entry.Scripts, entry.Commands) {
+			if !IsCommandName(command) {
+				return fmt.Errorf("the pin %q has the command %.80q, which is not the name of a program", name, command)
+			}
+		}
 		seen = append(seen, entry.Digest)
 	}
 	return nil

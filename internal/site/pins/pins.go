@@ -6,6 +6,7 @@ package pins
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -61,6 +62,10 @@ type Entry struct {
 	SiteFiles []string `json:"site_files,omitempty"`
 	// TestResults are the runs of the self-test that --require-result accepted.
 	TestResults []TestResult `json:"proofs,omitempty"`
+	// Scripts are the console scripts of the packages that its stack asked for, and Commands are those of --command.
+	// Its module has both.
+	Scripts  []string `json:"scripts,omitempty"`
+	Commands []string `json:"commands,omitempty"`
 	// AcceptedWaivers are the rules whose waivers in the manifest were accepted when it was pinned.
 	AcceptedWaivers []string      `json:"accepted_waivers,omitempty"`
 	Manifest        abi.Manifest  `json:"manifest"`
@@ -177,4 +182,11 @@ func isValidName(name string) bool {
 	}
 	isUnprintable := func(r rune) bool { return !unicode.IsPrint(r) }
 	return !strings.ContainsAny(name, `/\:@#`) && !strings.ContainsFunc(name, isUnprintable)
+}
+
+var commandName = regexp.MustCompile(`^\w[\w.+-]{0,199}$`)
+
+// IsCommandName reports whether a module can have a command of that name.
+func IsCommandName(name string) bool {
+	return commandName.MatchString(name)
 }

@@ -20,6 +20,12 @@ const (
 	ProvenanceType = "application/vnd.in-toto+json"
 )
 
+// The types of the in-toto predicates in which the documents are signed.
+const (
+	SBOMPredicate       = "https://cyclonedx.org/bom"
+	ProvenancePredicate = "https://slsa.dev/provenance/v1"
+)
+
 // A Build is an image and what it was made from.
 type Build struct {
 	Cell      string

@@ -40,7 +40,7 @@ func encodeProvenance(build Build) ([]byte, error) {
 	return json.Marshal(object{
 		"_type":         "https://in-toto.io/Statement/v1",
 		"subject":       []resource{{Name: build.Cell, Digest: digestSet(build.Digest.String())}},
-		"predicateType": "https://slsa.dev/provenance/v1",
+		"predicateType": ProvenancePredicate,
 		"predicate": object{
 			"buildDefinition": definition,
 			"runDetails":      object{"builder": builder},
