@@ -4,4 +4,6 @@ stack "mxnet19-cpu" {
   framework = "mxnet==1.9.1"
   mpi       = "openmpi==4.1"
   python    = "3.10"
+
+  waive "python-eol" { reason = "It reproduces an existing environment." }
 }

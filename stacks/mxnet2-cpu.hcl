@@ -3,4 +3,6 @@ stack "mxnet2-cpu" {
   toolchain = "devtoolset-7"
   mpi       = "openmpi==4.0.4"
   python    = "3.8"
+
+  waive "python-eol" { reason = "It reproduces an existing environment." }
 }

@@ -8,4 +8,6 @@ stack "mxnet2-cu102" {
   cuda {
     nvcc = "12.1" # CUDA 10.2's own compiler is not packaged.
   }
+
+  waive "python-eol" { reason = "It reproduces an existing environment." }
 }

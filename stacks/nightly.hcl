@@ -11,4 +11,6 @@ stack "nightly" {
     toolchain = "devtoolset-7"
     mpi       = "mpich*"
   }
+
+  waive "python-eol" { reason = "It reproduces an existing environment." }
 }

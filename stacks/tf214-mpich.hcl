@@ -8,4 +8,6 @@ stack "tf214-mpich" {
 
   test "mpi4py" { script = "tests/shared_world.py" }
   test "keras" { script = "tests/keras_fit.py" }
+
+  waive "python-eol" { reason = "It reproduces an existing environment." }
 }

@@ -4,4 +4,6 @@ stack "torch27-cu126" {
   mpi       = "openmpi==4.1"
   python    = "3.10"
   jit       = true
+
+  waive "python-eol" { reason = "It reproduces an existing environment." }
 }

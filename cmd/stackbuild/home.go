@@ -17,7 +17,7 @@ import (
 
 // statelessCommands do not create the state directory. prune does use it, but locks it in its own way.
 var statelessCommands = []string{
-	"completion", "explain", "help", "man", "probe", "prune", "version", cobra.ShellCompRequestCmd,
+	"completion", "explain", "fmt", "help", "man", "probe", "prune", "version", cobra.ShellCompRequestCmd,
 }
 
 // lazyHome opens the state directory on first use, and at most once for a command.

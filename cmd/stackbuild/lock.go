@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stackbuild/internal/base/errkind"
+	"stackbuild/internal/base/version"
 	"stackbuild/internal/pipeline"
 	"stackbuild/internal/report"
 	"stackbuild/internal/report/schema"
@@ -23,6 +25,7 @@ type lockFlags struct {
 	update []string
 	asOf   string
 	check  bool
+	dryRun bool
 }
 
 // lockCommand defines `stackbuild lock`.
@@ -37,6 +40,7 @@ A pin that still satisfies the stack stays as it is, unless --update moves it.
 With --update, standard output is a Markdown summary of what moved, for use in a pull request.`,
 		Example: `  stackbuild lock stacks/mxnet2-cpu.hcl
   stackbuild lock stacks/mxnet2-cpu.hcl --update numpy
+  stackbuild lock stacks/mxnet2-cpu.hcl --update 'requests==2.31.0' --dry-run
   stackbuild lock . --as-of 2023-07-31`,
 		Args: stackFileArgs,
 		RunE: func(command *cobra.Command, args []string) error { return a.lock(command, args, flags) },
@@ -46,10 +50,11 @@ With --update, standard output is a Markdown summary of what moved, for use in a
 	set := command.Flags()
 	set.StringArrayVar(&flags.update, "update", nil,
 		"move every pin to the newest version that fits, "+
-			"or only as many as it takes to move this `package` (repeatable)")
+			"or only as many as it takes to move this `package`, given as NAME or NAME==VERSION (repeatable)")
 	set.Lookup("update").NoOptDefVal = bareUpdate
 	set.StringVar(&flags.asOf, "as-of", "",
 		"resolve the Python packages again, as they were at the end of this `date` (UTC), such as 2023-07-31")
+	set.BoolVar(&flags.dryRun, "dry-run", false, "say what --update or --as-of would move, and write nothing")
 	set.BoolVar(&flags.check, "check", false,
 		"report the pinned files that have been removed, yanked or replaced, and write nothing")
 	return command
@@ -71,6 +76,8 @@ func (a *app) lock(command *cobra.Command, args []string, flags lockFlags) error
 	case request.IsUpdate() && (request.Stacks.Locked || a.options.Offline):
 		return errkind.Usage(
 			"%s asks the indexes and changes the lock, so it cannot go with --locked or --offline", updateFlag)
+	case flags.dryRun && !request.IsUpdate():
+		return errkind.Usage("--dry-run goes with --update or --as-of; to see whether a lock matches, give --locked")
 	case flags.check && (request.IsUpdate() || a.options.Offline):
 		return errkind.Usage(
 			"--check asks the indexes and changes nothing, so it cannot go with %s or --offline", updateFlag)
@@ -97,7 +104,7 @@ func (a *app) lock(command *cobra.Command, args []string, flags lockFlags) error
 // request sorts the arguments into stack files and packages to update. An optional value must follow its flag
 // with "=", so in "--update numpy" the flag is bare and the package's name arrives as an argument.
 func (f lockFlags) request(args []string) (pipeline.LockRequest, error) {
-	request := pipeline.LockRequest{Stacks: f.stacks}
+	request := pipeline.LockRequest{Stacks: f.stacks, DryRun: f.dryRun}
 	for _, value := range f.update {
 		if value != bareUpdate {
 			request.Update = append(request.Update, value)
@@ -116,8 +123,41 @@ func (f lockFlags) request(args []string) (pipeline.LockRequest, error) {
 	request.UpdateAll = (isBare || f.asOf != "") && len(request.Update) == 0
 
 	var err error
+	request.Update, request.Versions, err = splitVersions(request.Update)
+	if err != nil {
+		return request, err
+	}
 	request.AsOf, err = parseAsOf(f.asOf)
 	return request, err
+}
+
+// namedVersion matches NAME==VERSION, and conda's NAME=VERSION.
+var namedVersion = regexp.MustCompile(`^\s*([\w.-]+)\s*==?\s*(\d[\w.+!-]*)\s*$`)
+
+// splitVersions returns the names in the values of --update, and the versions that some of them give.
+func splitVersions(values []string) (names []string, versions map[string]string, err error) {
+	for _, value := range values {
+		match := namedVersion.FindStringSubmatch(value)
+		if match == nil && strings.ContainsAny(value, "=<>~") {
+			return nil, nil, errkind.Usage(
+				"--update %q is not one version; write NAME==VERSION, or put a range in the stack", value)
+		}
+		if match == nil {
+			names = append(names, value)
+			continue
+		}
+
+		name, wanted := version.PackageName(match[1]), match[2]
+		if other := versions[name]; other != "" && other != wanted {
+			return nil, nil, errkind.Usage("--update gives %s both %s and %s; choose one", name, other, wanted)
+		}
+		if versions == nil {
+			versions = map[string]string{}
+		}
+		names = append(names, match[1])
+		versions[name] = wanted
+	}
+	return names, versions, nil
 }
 
 // parseAsOf returns the end of a day, or a time as it is given. It returns the zero time for "".

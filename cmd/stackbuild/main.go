@@ -12,15 +12,18 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
 
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/buildkit/engine"
 	"stackbuild/internal/host/sandbox"
 	"stackbuild/internal/report"
+	"stackbuild/internal/report/schema"
 )
 
 // softMemoryLimit makes the garbage collector keep the process small, because login nodes cap each user's memory.
@@ -76,7 +79,16 @@ func execute() int {
 		err = ctx.Err()
 	}
 	report.PrintError(a.stderr, err)
+	if a.wantsJSON(command) && !a.hasShownResult {
+		// If this cannot be written, the error on standard error and the exit status still tell.
+		_ = schema.Write(a.stdout, schema.Failed(err))
+	}
 	return errkind.ExitStatus(err)
+}
+
+// wantsJSON also looks at a command line that could not be parsed as far as --json.
+func (a *app) wantsJSON(command *cobra.Command) bool {
+	return a.json || !a.parsed && command.Flags().Lookup("json") != nil && slices.Contains(os.Args, "--json")
 }
 
 // interruptibleContext returns a context that the first signal cancels. A later signal kills the process,

@@ -31,6 +31,8 @@ type app struct {
 	progress *report.Progress
 	// parsed is false until the command line has been accepted. Until then, every error is a usage error.
 	parsed bool
+	// hasShownResult is set once standard output has the command's result.
+	hasShownResult bool
 }
 
 // rootCommand defines `stackbuild`, with its global flags and all its commands.
@@ -63,6 +65,7 @@ them makes a matrix. Each combination is a cell, and each cell becomes one image
 		a.diffCommand(),
 		a.doctorCommand(),
 		a.explainCommand(),
+		a.fmtCommand(),
 		a.initCommand(),
 		a.inspectCommand(),
 		a.lockCommand(),
@@ -125,6 +128,7 @@ func (a *app) showAuditProgress() (stop func()) {
 
 // show prints a result on standard output: as JSON under --json, and otherwise by calling asText.
 func show[T any](a *app, result T, asText func(report.Stream, T)) error {
+	a.hasShownResult = true
 	buffer := bufio.NewWriter(a.stdout)
 	out := a.stdout
 	out.Writer = buffer

@@ -36,6 +36,7 @@ var reportTypes = map[string][]any{
 	"diff":    {schema.Diff{}},
 	"doctor":  {schema.Doctor{}},
 	"explain": {schema.Rules{}},
+	"fmt":     {schema.Formatted{}},
 	"init":    {schema.Init{}},
 	"inspect": {abi.Manifest{}, schema.Origin{}},
 	"lock":    {schema.Update{}, schema.Cells{}, schema.PinChecks{}},
@@ -49,6 +50,7 @@ var reportTypes = map[string][]any{
 }
 
 func TestEveryReportHasASchema(t *testing.T) {
+	schematest.Check(t, "errors", "The output of a command that fails before it has a result", schema.Errors{})
 	for _, command := range new(app).rootCommand().Commands() {
 		if command.Flags().Lookup("json") == nil {
 			continue

@@ -2,11 +2,13 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/targets"
 	"stackbuild/internal/image"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/image/registry"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/pipeline/build"
 	"stackbuild/internal/pipeline/build/attest"
@@ -41,14 +43,24 @@ func InspectOrigin(ctx context.Context, request InspectRequest) (build.Origin, e
 	return build.ReadOrigin(ctx, opened)
 }
 
-// InspectSBOM returns the CycloneDX SBOM of an image. It is made from the image's files, as the published one was,
-// because most formats do not keep that. It lacks only the hashes of the user's directories.
+// InspectSBOM returns the CycloneDX SBOM that was published with an image in a registry. For any other image it makes
+// the same from the image's files, except for the hashes of the user's directories.
 func InspectSBOM(ctx context.Context, request InspectRequest) ([]byte, error) {
 	opened, err := openImage(ctx, request.Access, request.Image, request.Scratch)
 	if err != nil {
 		return nil, err
 	}
 	defer opened.Close()
+
+	if registry.IsRemote(opened) {
+		published, err := registry.Documents(ctx, opened, attest.SBOMType)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(published, attest.IsOwnSBOM); i >= 0 {
+			return published[i], nil
+		}
+	}
 
 	origin, err := build.ReadOrigin(ctx, opened)
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/compare"
-	"stackbuild/internal/lock"
 	"stackbuild/internal/pipeline/locking"
 )
 
@@ -21,6 +20,10 @@ type LockRequest struct {
 	UpdateAll bool
 	// Update moves the pins of the named packages, and as few others as it takes.
 	Update []string
+	// Versions holds the version to move to for some of those, by the normalized name.
+	Versions map[string]string
+	// DryRun says what an update would move, and writes nothing.
+	DryRun bool
 	// AsOf, unless it is zero, hides the Python packages that were published after it.
 	AsOf time.Time
 }
@@ -43,6 +46,8 @@ type SavedLock struct {
 	Path string
 	// Written is false if the file was left as it was.
 	Written bool
+	// WouldChange is set if only a dry run kept it from being written.
+	WouldChange bool
 }
 
 // Lock plans the cells, pins all their inputs, and writes the locks.
@@ -53,10 +58,23 @@ func Lock(ctx context.Context, env Environment, request LockRequest) (LockResult
 	}
 	defer s.close()
 
-	options := locking.Options{Measure: true, UpdateAll: request.UpdateAll, Update: request.Update, AsOf: request.AsOf}
+	if request.DryRun {
+		// Planning would write the stack file of a directory that has none.
+		if _, err := request.Stacks.read(); err != nil {
+			return LockResult{}, err
+		}
+	}
+	options := locking.Options{
+		Measure: true, UpdateAll: request.UpdateAll, Update: request.Update, Versions: request.Versions, AsOf: request.AsOf,
+	}
 	planned, err := s.planStacks(ctx, request.Stacks, options)
 	if err != nil {
 		return LockResult{}, err
+	}
+	for _, plan := range planned.plans {
+		if err := plan.CheckMoves(); err != nil {
+			return LockResult{}, err
+		}
 	}
 	if err := checkPinned(planned.plans, request.Update); err != nil {
 		return LockResult{}, err
@@ -64,7 +82,7 @@ func Lock(ctx context.Context, env Environment, request LockRequest) (LockResult
 
 	result := LockResult{PlanResult: request.Stacks.resultOf(planned.cells)}
 	if request.IsUpdate() {
-		result.Locks, result.Changes, err = upgradeAndCompareLocks(planned.plans)
+		result.Locks, result.Changes, err = upgradeAndCompareLocks(planned.plans, request.DryRun)
 	} else {
 		result.Locks, err = saveLocks(planned.plans, locking.Plan.UpgradeLock)
 	}
@@ -96,39 +114,30 @@ func saveLocks(plans []locking.Plan, save func(locking.Plan) (written bool, err 
 	return saved, nil
 }
 
-// upgradeAndCompareLocks writes the locks, and also says how each one changed.
-// It compares the files and not the plans, because the lock of a refused plan is not saved.
-func upgradeAndCompareLocks(plans []locking.Plan) ([]SavedLock, []compare.Diff, error) {
-	before, err := readLocks(plans)
-	if err != nil {
-		return nil, nil, err
+// upgradeAndCompareLocks writes the locks, unless dryRun is set, and says how each one changes.
+func upgradeAndCompareLocks(plans []locking.Plan, dryRun bool) ([]SavedLock, []compare.Diff, error) {
+	save := locking.Plan.UpgradeLock
+	if dryRun {
+		save = locking.Plan.WouldUpgradeLock
 	}
-	saved, err := saveLocks(plans, locking.Plan.UpgradeLock)
-	if err != nil {
-		return nil, nil, err
-	}
-	after, err := readLocks(plans)
+	saved, err := saveLocks(plans, save)
 	if err != nil {
 		return nil, nil, err
 	}
 
 	var changes []compare.Diff
-	for i := range plans {
-		changes = append(changes, compare.Locks(before[i], after[i]))
+	for i, plan := range plans {
+		// The lock of a refused plan is not saved, so nothing moves in it.
+		after := plan.StoredLock()
+		if saved[i].Written {
+			after = plan.Lock()
+		}
+		changes = append(changes, compare.Locks(plan.StoredLock(), after))
+		if dryRun {
+			saved[i] = SavedLock{Path: saved[i].Path, WouldChange: saved[i].Written}
+		}
 	}
 	return saved, changes, nil
-}
-
-func readLocks(plans []locking.Plan) ([]lock.Lock, error) {
-	var locks []lock.Lock
-	for _, plan := range plans {
-		stored, err := lock.Read(plan.File.LockPath())
-		if err != nil {
-			return nil, err
-		}
-		locks = append(locks, stored)
-	}
-	return locks, nil
 }
 
 // A CheckLocksResult says which pinned files the indexes still offer.

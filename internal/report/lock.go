@@ -25,6 +25,8 @@ func PrintLocks(out Stream, result schema.Cells) {
 		state := "unchanged"
 		if lock.Written {
 			state = "written"
+		} else if lock.WouldChange {
+			state = "would change"
 		}
 		out.Text(lock.Path + ": " + state + "\n")
 	}

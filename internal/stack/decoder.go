@@ -45,16 +45,25 @@ func newDecoder(path string, data []byte) *decoder {
 	return &decoder{fileName: path, source: decodeSource(data)}
 }
 
-// parseBlocks parses the file into d.blocks, and reports whether its syntax is valid.
-func (d *decoder) parseBlocks() bool {
+// parse returns nil if the file's syntax is not valid.
+func (d *decoder) parse() *hcl.File {
 	d.diagnostics = checkNesting(d.fileName, d.source)
 	if d.diagnostics.HasErrors() {
-		return false
+		return nil
 	}
 
 	parsed, diagnostics := hclsyntax.ParseConfig(d.source, d.fileName, hcl.InitialPos)
 	d.diagnostics = diagnostics
 	if diagnostics.HasErrors() {
+		return nil
+	}
+	return parsed
+}
+
+// parseBlocks parses the file into d.blocks, and reports whether its syntax is valid.
+func (d *decoder) parseBlocks() bool {
+	parsed := d.parse()
+	if parsed == nil {
 		return false
 	}
 

@@ -18,9 +18,9 @@ const noBreakSpace = "\u00a0"
 // verbatimAttributes hold the user's own text or paths, in which a no-break space is intended.
 // Any other attribute has a syntax of its own, and reads one as an ordinary space.
 var verbatimAttributes = []string{
-	"args", "binds", "command", "configure", "enable", "exclude", "from", "include", "libfabric_library",
-	"mpi_library", "nccl_plugin", "patches", "path", "reason", "requirements", "script", "sites", "source",
-	"subfolder", "to", "toolkit", "wi4mpi_root",
+	"args", "binds", "command", "configure", "enable", "exclude", "files", "from", "include", "libfabric_library",
+	"mpi_library", "nccl_plugin", "outputs", "patches", "path", "reason", "requirements", "script", "setup", "sites",
+	"source", "subfolder", "to", "toolkit", "wi4mpi_root",
 }
 
 // normalizeValue prepares the text of an attribute for its parser.

@@ -14,16 +14,20 @@ import (
 )
 
 // exampleCommand matches a stackbuild command and its arguments, which may continue on lines that start with a flag.
-var exampleCommand = regexp.MustCompile(`\./stackbuild (\w+)(.*(?:\n\s+--.*)*)`)
+var exampleCommand = regexp.MustCompile(`(?m)(?:^ +|run: |- |\$\()stackbuild (\w+)(.*(?:\n\s+--.*)*)`)
 
 func TestCIExamplesParseAndUseRealFlags(t *testing.T) {
 	t.Parallel()
 	m := harness.NewMachine(t)
 	commandCount := 0
-	for _, file := range harness.Glob(m.Path("ci/*.yml")) {
+	var files []string
+	for _, pattern := range []string{"*.yml", "*/*.yml", "*/*/*.yml", "*/*/*/*.yml"} {
+		files = append(files, harness.Glob(m.Path("ci/"+pattern))...)
+	}
+	for _, file := range files {
 		text := harness.ReadFile(file)
 		for document := range strings.SplitSeq(text, "\n---\n") {
-			check.NoError(t, yaml.Unmarshal([]byte(document), new(map[string]any)))
+			check.NoError(t, yaml.Unmarshal([]byte(document), new(yaml.Node)))
 		}
 
 		for _, match := range exampleCommand.FindAllStringSubmatch(text, -1) {

@@ -23,7 +23,7 @@ func (m Machine) WriteVariant(t *testing.T, name string, lines ...string) string
 	t.Helper()
 	m.Write(t, name+".lock.json", m.Read("mxnet2-cpu.lock.json"))
 	file := m.Write(t, name+".hcl", m.Read("mxnet2-cpu.hcl"))
-	m.Edit(t, file, "}", strings.Join(lines, "\n")+"\n}")
+	m.Edit(t, file, "\n\n  waive", "\n"+strings.Join(lines, "\n")+"\n\n  waive")
 	return file
 }
 

@@ -1,13 +1,10 @@
 package registry
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
@@ -16,9 +13,6 @@ import (
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/image/signature"
 )
-
-// maxSignatureBytes leaves room for a signed SBOM.
-const maxSignatureBytes = 64 << 20
 
 // Signatures returns those of an image that was opened in a registry, and those of the index that led to it.
 func Signatures(ctx context.Context, image *oci.Image) ([]signature.Stored, error) {
@@ -39,68 +33,22 @@ func (r *Repository) Signatures(ctx context.Context, image digest.Digest) ([]sig
 }
 
 func (s *source) signatures(ctx context.Context, image digest.Digest) ([]signature.Stored, error) {
-	names, err := s.signatureManifests(ctx, image)
+	names, err := s.referrersOf(ctx, image)
 	if err != nil {
 		return nil, err
 	}
+	names = append(names, s.image.Context().Tag(signature.SimpleSigningTag(image)))
+	documents, err := s.readDocuments(ctx, names, func(blob ocispec.Descriptor) bool {
+		isBundle := strings.HasPrefix(blob.MediaType, "application/vnd.dev.sigstore.bundle")
+		return isBundle || blob.Annotations[signature.SimpleSigningAnnotation] != ""
+	})
 
 	var found []signature.Stored
-	for _, manifestName := range names {
-		layers, err := s.layersOf(ctx, manifestName)
-		if err != nil {
-			return nil, err
-		}
-		for _, blob := range layers {
-			detached := blob.Annotations[signature.SimpleSigningAnnotation]
-			isSignature := detached != "" || strings.HasPrefix(blob.MediaType, "application/vnd.dev.sigstore.bundle")
-			if !isSignature || blob.Size > maxSignatureBytes || blob.Digest.Validate() != nil {
-				continue
-			}
-			var content bytes.Buffer
-			if err := oci.ReadBlob(ctx, s, blob, oci.CopyTo(&content)); err != nil {
-				return nil, err
-			}
-			found = append(found, signature.Stored{Image: image, Content: content.Bytes(), Detached: detached})
-		}
+	for _, each := range documents {
+		detached := each.Annotations[signature.SimpleSigningAnnotation]
+		found = append(found, signature.Stored{Image: image, Content: each.content, Detached: detached})
 	}
-	return found, nil
-}
-
-// signatureManifests names the manifests that may hold signatures of an image. It takes every referrer,
-// because some clients and registries list one with the type of its configuration instead of its own.
-func (s *source) signatureManifests(ctx context.Context, image digest.Digest) ([]name.Reference, error) {
-	repository := s.image.Context()
-	var listed *v1.IndexManifest
-	_, err := s.options.retry(ctx, func() error {
-		var err error
-		listed, err = getReferrers(repository.Digest(image.String()), s.options.remoteOptions(ctx))
-		return err
-	})
-	if err != nil {
-		return nil, s.explain(err)
-	}
-
-	names := []name.Reference{repository.Tag(signature.SimpleSigningTag(image))}
-	for _, entry := range listed.Manifests {
-		names = append(names, repository.Digest(entry.Digest.String()))
-	}
-	return names, nil
-}
-
-// layersOf returns no layers for a manifest that is missing or is not that of an artifact.
-func (s *source) layersOf(ctx context.Context, manifestName name.Reference) ([]ocispec.Descriptor, error) {
-	var manifest ocispec.Manifest
-	_, err := s.options.retry(ctx, func() error {
-		found, err := s.puller.Get(ctx, manifestName)
-		if err == nil {
-			_ = json.Unmarshal(found.Manifest, &manifest)
-		}
-		return err
-	})
-	if isNotFound(err) {
-		return nil, nil
-	}
-	return manifest.Layers, s.explain(err)
+	return found, err
 }
 
 // AddSignature stores a bundle as a referrer of a staged image, in the way that cosign does.

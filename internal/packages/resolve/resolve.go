@@ -50,6 +50,8 @@ type Options struct {
 	Hashes map[string][]string
 	// AsOf, unless it is zero, hides the Python packages that were published after it. micromamba cannot do that.
 	AsOf time.Time
+	// Versions holds, by the normalized name, the version that an updated package moves to in place of the newest.
+	Versions map[string]string
 	// ReadSource returns the metadata of a source archive or a git commit, whose hash is known.
 	// It is called from several goroutines, and with no Name for a bare URL. If it is nil, only wheels are considered.
 	ReadSource func(ctx context.Context, source lock.File, python string) (sdist.Metadata, error)
@@ -95,7 +97,7 @@ func New(downloads *store.Store, options Options) *Resolver {
 // Resolve pins the files of a request. If there are none that satisfy it, the error is an *UnavailableError.
 //
 // previous holds the files that were pinned before. Those for which update returns true move to their newest
-// release, and the rest move only if they must.
+// release or to the one in Options.Versions, and the rest move only if they must.
 func (r *Resolver) Resolve(
 	ctx context.Context, request lock.Request, previous []lock.File, update func(lock.File) bool,
 ) (lock.Input, error) {
@@ -104,14 +106,21 @@ func (r *Resolver) Resolve(
 	required := slices.DeleteFunc(slices.Clone(kept), func(file lock.File) bool { return file.URL == "" })
 	preferred := slices.DeleteFunc(slices.Clone(kept), func(file lock.File) bool { return file.URL != "" })
 
-	if len(preferred) > 0 && len(kept) < len(previous) {
+	movesToNewest := func(file lock.File) bool { return update(file) && r.versionToMoveTo(file) == "" }
+	for _, file := range previous {
+		if wanted := r.versionToMoveTo(file); wanted != "" && update(file) {
+			required = append(required, lock.File{Kind: file.Kind, Name: file.Name, Version: wanted})
+		}
+	}
+
+	if len(preferred) > 0 && slices.ContainsFunc(previous, movesToNewest) {
 		// If it were merely unpinned, a package would be held back by the pins of its dependencies.
 		// So its newest release is found with no pins at all, and is then required.
 		unpinned, err := r.resolveWithPins(ctx, request, required, nil)
 		if err != nil {
 			return lock.Input{}, err
 		}
-		updated := slices.DeleteFunc(unpinned.All(), func(file lock.File) bool { return !update(file) })
+		updated := slices.DeleteFunc(unpinned.All(), func(file lock.File) bool { return !movesToNewest(file) })
 		required = append(required, updated...)
 		// With numpy 1 among the pins, the next resolution will not measure the wheels again.
 		for i, file := range preferred {
@@ -120,6 +129,10 @@ func (r *Resolver) Resolve(
 		}
 	}
 	return r.resolveWithPins(ctx, request, required, preferred)
+}
+
+func (r *Resolver) versionToMoveTo(file lock.File) string {
+	return r.options.Versions[version.PackageName(file.Name)]
 }
 
 // resolveWithPins keeps all the required pins, and gives up preferred ones until the request can be satisfied.

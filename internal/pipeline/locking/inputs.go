@@ -153,6 +153,7 @@ func (c *cellLocker) resolverOptions() resolve.Options {
 		Pythons:        version.Constraint(c.declared.Values[stack.Python]),
 		Addresses:      c.declared.Addresses(),
 		AsOf:           c.options.AsOf,
+		Versions:       c.options.Versions,
 	}
 	for _, index := range c.declared.Indexes {
 		options.IndexURLs[index.Name] = index.URL

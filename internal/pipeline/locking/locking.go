@@ -41,6 +41,8 @@ type Options struct {
 	UpdateAll bool
 	// Update moves the pins of the named packages.
 	Update []string
+	// Versions holds the version to move to for some of those, by the normalized name. The rest go to the newest.
+	Versions map[string]string
 	// AsOf, unless it is zero, hides the Python packages that were published after it.
 	AsOf time.Time
 	// Measure fetches each framework wheel, even one that the catalogue knows, and hashes the files that a stack

@@ -171,7 +171,7 @@ func (c *cellLocker) learnStoredPins() {
 	if !c.isStored || c.options.UpdateAll {
 		return
 	}
-	c.known.Pins = pinsOf(c.stored.Inputs, c.options.updatesFile)
+	c.known.Pins = pinsOf(c.options.withNamedVersions(c.stored.Inputs))
 	c.known.Locked = true
 
 	// The measurements hold only if the wheel still comes from the same index. A wheel block is always read again.

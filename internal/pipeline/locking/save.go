@@ -69,14 +69,33 @@ func (p Plan) UpgradeLock() (written bool, err error) {
 	if p.options.Locked {
 		return p.SaveLock()
 	}
-	return p.saveUnless(func() (bool, error) {
-		same, err := p.stored.Equal(p.document())
-		return same && !p.stored.Migrated, err
-	})
+	return p.saveUnless(p.isFullyUpToDate)
 }
 
-// saveUnless writes the lock file unless it is up to date, or the plan is not fit to be saved.
+// WouldUpgradeLock reports whether UpgradeLock would write the file.
+func (p Plan) WouldUpgradeLock() (bool, error) {
+	return p.needsSaving(p.isFullyUpToDate)
+}
+
+// StoredLock returns the pins that the lock file had before this plan.
+func (p Plan) StoredLock() lock.Lock {
+	return p.stored.Lock()
+}
+
+func (p Plan) isFullyUpToDate() (bool, error) {
+	same, err := p.stored.Equal(p.document())
+	return same && !p.stored.Migrated, err
+}
+
 func (p Plan) saveUnless(isUpToDate func() (bool, error)) (written bool, err error) {
+	if isNeeded, err := p.needsSaving(isUpToDate); !isNeeded {
+		return false, err
+	}
+	return true, p.document().Write(p.File.LockPath())
+}
+
+// needsSaving is false if the lock file is up to date, or the plan is not fit to be saved.
+func (p Plan) needsSaving(isUpToDate func() (bool, error)) (bool, error) {
 	if err := CheckComplete(p.Cells); err != nil {
 		return false, err
 	}
@@ -86,8 +105,5 @@ func (p Plan) saveUnless(isUpToDate func() (bool, error)) (written bool, err err
 	}
 	// A stack with no cell left is most likely a typing mistake, which must not cost the user their pins.
 	hasEmptyStack := CheckAccepted(p.Cells) != nil
-	if upToDate || hasEmptyStack {
-		return false, nil //nolint:nilerr // The caller reports the refusal.
-	}
-	return true, p.document().Write(p.File.LockPath())
+	return !upToDate && !hasEmptyStack, nil
 }

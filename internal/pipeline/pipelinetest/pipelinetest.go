@@ -68,7 +68,7 @@ func PlanExample(t *testing.T, dir, lines string) []locking.Cell {
 	Check(t, err)
 
 	stackPath := filepath.Join(dir, "mxnet2-cpu.hcl")
-	edited := strings.Replace(string(stackText), "}", lines+"\n}", 1)
+	edited := strings.Replace(string(stackText), "\n\n  waive", "\n"+lines+"\n\n  waive", 1)
 	Check(t, os.WriteFile(stackPath, []byte(edited), 0o600))
 	Check(t, os.WriteFile(filepath.Join(dir, "mxnet2-cpu.lock.json"), lockText, 0o600))
 	return Plan(t, stackPath)

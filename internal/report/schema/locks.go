@@ -11,6 +11,8 @@ type Lock struct {
 	Path string `json:"path"`
 	// Written is false if the file was left unchanged.
 	Written bool `json:"written"`
+	// WouldChange is set if only --dry-run kept it from being written.
+	WouldChange bool `json:"would_change,omitempty"`
 }
 
 // Update is the output of lock --update.
@@ -46,7 +48,7 @@ type Bundle struct {
 func LocksOf(saved []pipeline.SavedLock) []Lock {
 	var locks []Lock
 	for _, each := range saved {
-		locks = append(locks, Lock{Path: each.Path, Written: each.Written})
+		locks = append(locks, Lock{Path: each.Path, Written: each.Written, WouldChange: each.WouldChange})
 	}
 	return locks
 }

@@ -48,6 +48,14 @@ type Doctor struct {
 	Checks   []doctor.Check `json:"checks"`
 }
 
+// Formatted is the output of fmt.
+type Formatted struct {
+	Schema int `json:"schema"`
+	// Files are those that were not in the canonical layout, and Written is false if they still are not.
+	Files   []string `json:"files"`
+	Written bool     `json:"written"`
+}
+
 // Init is the output of init.
 type Init struct {
 	Schema int `json:"schema"`

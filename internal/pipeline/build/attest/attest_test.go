@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/lock"
+	"stackbuild/test/check"
 )
 
 func TestOnlyPackagesFromAnIndexAreIdentifiedAsSuch(t *testing.T) {
@@ -15,6 +17,7 @@ func TestOnlyPackagesFromAnIndexAreIdentifiedAsSuch(t *testing.T) {
 		{Kind: lock.Sdist, Name: "other", FileName: "v1.tar.gz", SHA256: "cc", URL: "https://example.org/b/v1.tar.gz"},
 	}
 	build := Build{
+		Files:  rootfs.Empty(),
 		Inputs: lock.Cell{lock.WheelsInput: {Files: map[string][]lock.File{"packages": files}}},
 		Local:  map[string]string{"my-app": "sha256:dd"},
 	}
@@ -27,7 +30,7 @@ func TestOnlyPackagesFromAnIndexAreIdentifiedAsSuch(t *testing.T) {
 		build.Inventory = append(build.Inventory, abi.Package{Kind: abi.PythonPackage, Name: name, Version: "1"})
 	}
 
-	for _, component := range components(build) {
+	for _, component := range check.Must(components(build)) {
 		if got := component.PackageURL + " " + (*component.Hashes)[0].Value; got != want[component.Name] {
 			t.Errorf("%s: got %s, want %s", component.Name, got, want[component.Name])
 		}
@@ -40,6 +43,7 @@ func TestOnlyPackagesFromAnIndexAreIdentifiedAsSuch(t *testing.T) {
 func TestACompiledLibraryIsListedWithItsSource(t *testing.T) {
 	archive := lock.File{Kind: lock.Sdist, Name: "hdf5", FileName: "hdf5.tgz", SHA256: "aa", From: "library.hdf5"}
 	build := Build{
+		Files:  rootfs.Empty(),
 		Inputs: lock.Cell{"library/hdf5": {Files: map[string][]lock.File{"source": {archive}}}},
 		Local:  map[string]string{"library/mine": "sha256:bb"},
 		// This one belongs to a conda package.
@@ -51,7 +55,7 @@ func TestACompiledLibraryIsListedWithItsSource(t *testing.T) {
 	}
 
 	var got []string
-	for _, component := range components(build) {
+	for _, component := range check.Must(components(build)) {
 		got = append(got, component.PackageURL+" "+(*component.Hashes)[0].Value)
 	}
 	if want := []string{"pkg:generic/hdf5@1 aa", "pkg:generic/mine@1 bb"}; !slices.Equal(got, want) {

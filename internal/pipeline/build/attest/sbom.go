@@ -3,6 +3,7 @@ package attest
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -35,6 +36,19 @@ func SBOM(build Build) ([]byte, error) {
 	var document bytes.Buffer
 	err = cdx.NewBOMEncoder(&document, cdx.BOMFileFormatJSON).EncodeVersion(bom, cdx.SpecVersion1_6)
 	return document.Bytes(), err
+}
+
+// IsOwnSBOM reports whether a CycloneDX document says that this release of stackbuild wrote it.
+// That of another tool, or of an earlier release, may lack what scanners need.
+func IsOwnSBOM(document []byte) bool {
+	var bom cdx.BOM
+	if json.Unmarshal(document, &bom) != nil || bom.Metadata == nil || bom.Metadata.Tools == nil {
+		return false
+	}
+	tools := bom.Metadata.Tools.Components
+	return tools != nil && slices.ContainsFunc(*tools, func(tool cdx.Component) bool {
+		return tool.Name == "stackbuild" && tool.Version == buildinfo.Version
+	})
 }
 
 // components lists the conda packages and what the audit found in the image, sorted by name.

@@ -1,5 +1,6 @@
-# Copy to .github/workflows/nightly.yml. docs/ci.md explains it.
-# Set the variables REGISTRY (registry.example.com), REPOSITORY (team/stacks) and REGISTRY_USER, and the secret REGISTRY_PASSWORD.
+# Builds the matrix in shards, scans the images, and moves the tags only if every cell passed.
+# Set the variables REGISTRY (registry.example.com), REPOSITORY (team/stacks) and REGISTRY_USER, and the secret
+# REGISTRY_PASSWORD. To sign, also set the secrets COSIGN_KEY and COSIGN_PASSWORD.
 name: nightly
 
 on:
@@ -14,9 +15,7 @@ permissions:
 concurrency: nightly
 
 env:
-  STACKS: stacks/nightly.hcl
-  REGISTRY: ${{ vars.REGISTRY }}
-  REGISTRY_USER: ${{ vars.REGISTRY_USER }}
+  STACK: stackbuild.hcl
   IMAGES: ${{ vars.REGISTRY }}/${{ vars.REPOSITORY }}
 
 defaults:
@@ -31,32 +30,19 @@ jobs:
       started: ${{ steps.plan.outputs.started }}
     steps:
       - uses: actions/checkout@v6
-      - uses: actions/setup-go@v6
-        with:
-          go-version-file: go.mod
-      - run: go build -trimpath -buildvcs=false -o stackbuild ./cmd/stackbuild
-      - uses: actions/upload-artifact@v6
-        with:
-          name: stackbuild
-          path: stackbuild
-          overwrite: true
+      - uses: ./.github/actions/setup-stackbuild
       - id: plan
         run: |
-          matrix=$(./stackbuild plan "$STACKS" --locked --format github --shards 4)
+          matrix=$(stackbuild plan "$STACK" --locked --format github --shards 4)
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
           echo "started=$(date +%s)" >>"$GITHUB_OUTPUT"
 
   drift:
-    needs: plan
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
-      - uses: actions/download-artifact@v7
-        with:
-          name: stackbuild
-      # Artifacts lose their modes.
-      - run: chmod +x stackbuild
-      - run: ./stackbuild lock "$STACKS" --check
+      - uses: ./.github/actions/setup-stackbuild
+      - run: stackbuild lock "$STACK" --check
 
   build:
     name: build ${{ matrix.shard }}
@@ -67,26 +53,23 @@ jobs:
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     steps:
       - uses: actions/checkout@v6
-      - uses: actions/download-artifact@v7
+      - uses: ./.github/actions/setup-stackbuild
         with:
-          name: stackbuild
-      - run: chmod +x stackbuild
-      - name: Allow the engine its user namespace
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Log in
-        env:
-          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
-        run: docker login "$REGISTRY" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
+          registry: ${{ vars.REGISTRY }}
+          username: ${{ vars.REGISTRY_USER }}
+          password: ${{ secrets.REGISTRY_PASSWORD }}
       - name: Build
         env:
           SHARD: ${{ matrix.shard }}
           # Every shard fills in {date} alike.
           SOURCE_DATE_EPOCH: ${{ needs.plan.outputs.started }}
+          COSIGN_KEY: ${{ secrets.COSIGN_KEY }}
+          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
         run: |
-          ./stackbuild build "$STACKS" --locked --shard "$SHARD" --run-id "$GITHUB_RUN_ID" --timeout 90m \
+          stackbuild build "$STACK" --locked --shard "$SHARD" --run-id "$GITHUB_RUN_ID" --timeout 90m \
             --to "docker://$IMAGES" --tag '{cell}' --tag '{cell}-{date}' --publish all-or-none \
             --cache-from "type=registry,ref=$IMAGES-cache" --cache-to "type=registry,ref=$IMAGES-cache,mode=max" \
-            --report report
+            --report report ${COSIGN_KEY:+--sign env://COSIGN_KEY}
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:
@@ -99,10 +82,12 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/download-artifact@v7
+      - uses: actions/checkout@v6
+      - uses: ./.github/actions/setup-stackbuild
         with:
-          name: stackbuild
-      - run: chmod +x stackbuild
+          registry: ${{ vars.REGISTRY }}
+          username: ${{ vars.REGISTRY_USER }}
+          password: ${{ secrets.REGISTRY_PASSWORD }}
       - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
@@ -113,12 +98,24 @@ jobs:
           path: last-night
           key: nightly-report-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: nightly-report-
-      - name: Log in
+      - name: Merge and compare
+        run: stackbuild report shards --previous last-night --output report
+      - id: grype
+        uses: anchore/scan-action/download-grype@v7
+        with:
+          grype-version: v0.110.0
+      # No tag moves if an image has a critical flaw. A .grype.yaml can list those that you accept.
+      - name: Scan
         env:
-          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
-        run: docker login "$REGISTRY" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
-      - name: Merge, compare and publish
-        run: ./stackbuild report shards --previous last-night --output report --publish
+          GRYPE: ${{ steps.grype.outputs.cmd }}
+        run: |
+          digests=$(jq -r '.cells[].digest | select(. != "")' report/report.json)
+          for digest in $digests; do
+            stackbuild inspect "docker://$IMAGES@$digest" --sbom >"$RUNNER_TEMP/sbom.json"
+            "$GRYPE" "sbom:$RUNNER_TEMP/sbom.json" --only-fixed --fail-on critical
+          done
+      - name: Publish
+        run: stackbuild report shards --previous last-night --output report --publish
       - name: Show the summary, and keep the report for tomorrow
         id: keep
         if: ${{ !cancelled() && hashFiles('report/report.json') != '' }}
