@@ -165,6 +165,10 @@ var ruleCases = []struct {
 		change: func(f *Facts) { f.Python.Version = "3.13.0" },
 	},
 	{
+		rule: PythonEndOfLife, severity: abi.Warning, message: "no security fix since October 2025",
+		change: func(f *Facts) { f.Python.Version, f.WheelPythons = "3.9.1", []string{"3.9", "3.10", "3.11"} },
+	},
+	{
 		rule: CompilePython, severity: abi.Warning, message: "refuses Python 3.12",
 		change: func(f *Facts) { f.JIT = true },
 	},
@@ -449,3 +453,26 @@ type stackInstaller struct{ Installer }
 
 func (stackInstaller) IsStack() bool            { return true }
 func (stackInstaller) Install(...string) string { return "install" }
+
+func TestAnOldPythonGetsAWarningOnlyIfANewerOneWorks(t *testing.T) {
+	for _, test := range []struct {
+		torch, python string
+		wheels        []string
+		fix           string
+	}{
+		{torch: "2.3.0", python: "3.8", wheels: []string{"3.8", "3.9", "3.10", "3.11", "3.12"}, fix: `"3.11"`},
+		{torch: "1.12.1", python: "3.8", wheels: []string{"3.8", "3.9", "3.10"}, fix: `"3.10"`},
+		{torch: "1.12.1", python: "3.10", wheels: []string{"3.8", "3.9", "3.10"}},
+		// Its torch.compile refuses 3.11.
+		{torch: "2.0.1", python: "3.10", wheels: []string{"3.10", "3.11"}},
+		{torch: "2.3.0", python: "3.8"},
+	} {
+		facts := healthyFacts()
+		facts.Framework.Version, facts.Python.Version, facts.WheelPythons = test.torch, test.python, test.wheels
+		facts.JIT = true
+		findings := Check(facts, OnPython)
+		if (len(findings) > 0) != (test.fix != "") || test.fix != "" && !strings.Contains(findings[0].Fix, test.fix) {
+			t.Errorf("%+v: got %+v", test, findings)
+		}
+	}
+}

@@ -71,6 +71,9 @@ func TestImageHasAWorkingSystem(t *testing.T) {
 		ssh -V
 		pip check
 		getent hosts localhost
+		mpirun --oversubscribe -np 2 hostname | less
+		ps -p $$
+		diff /etc/passwd /etc/passwd
 		python -c 'import ssl; assert ssl.create_default_context().cert_store_stats()["x509"] > 50'`
 	machineThatRan(t).RunScript(t, harness.CPUImage, script).
 		Expect(0, "libmpi.so.40", "OpenSSH", "No broken requirements")

@@ -222,3 +222,30 @@ func TestAConflictBetweenPackagesNamesItsLine(t *testing.T) {
 	file := m.WriteVariant(t, "conflict", `packages = ["six",`, `"pandas==2.0.3", "numpy<1.19"]`)
 	m.Start(t, "plan", file).Expect(errkind.ExitRejected, "conflict.hcl:7", "pandas", "numpy<1.19", "fix: ")
 }
+
+func TestAnUpdateMovesAPackageToTheNamedVersion(t *testing.T) {
+	t.Parallel()
+	m := machineWithSolvers(t)
+	versions := func() map[string]string { return lockedVersions(m.ReadLock("named")["named"]) }
+	file := m.WriteStack(t, "named", mxnetAlone, `packages = ["pydantic<2.6"]`)
+	m.Start(t, "lock", file).Expect(0)
+	locked, before := m.Read("named.lock.json"), versions()
+
+	preview := m.Start(t, "lock", file, "--update", "Pydantic==2.0", "--dry-run").
+		Expect(0, "`pydantic-core` | python | downgraded", "named.lock.json: would change")
+	// These are out of the stack's range, do not exist, and are too new for the framework.
+	for _, move := range []string{"pydantic==2.7.0", "pydantic==2.0.99", "numpy==1.24.4", "python==3.9.18"} {
+		m.Start(t, "lock", file, "--update", move).Expect(errkind.ExitRejected, "no lock was written")
+	}
+	m.Start(t, "lock", file, "--update", "pydantic<2").Expect(errkind.ExitUsage, "NAME==VERSION")
+	check.Equal(t, m.Read("named.lock.json"), locked)
+
+	check.Equal(t, m.Start(t, "lock", file, "--update", "pydantic==2.0").Expect(0).Stdout(), preview.Stdout())
+	check.Equal(t, versions()["wheels/pydantic"], "2.0")
+	check.Equal(t, versions()["wheels/requests"], before["wheels/requests"])
+
+	m.Start(t, "lock", file, "--update", "python==3.8.18").Expect(0)
+	check.Equal(t, versions()["runtime/python"], "3.8.18")
+	check.Equal(t, versions()["wheels/pydantic"], "2.0")
+	m.Start(t, "plan", "--locked", file).Expect(0)
+}

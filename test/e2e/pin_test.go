@@ -238,3 +238,38 @@ func TestRevokingAFileReachesWhatIsBuiltOnItsSource(t *testing.T) {
 	a.PinAs(t, "oci:images:child", "child").Expect(errkind.ExitRejected, "a flaw")
 	a.PinAs(t, "oci:images:base", "base").Expect(0)
 }
+
+func TestARetiredPinLosesItsModulesAndIsNotBanned(t *testing.T) {
+	t.Parallel()
+	a := harness.NewAdmin(t)
+	first := a.PinRelease(t, "1.22.0", "--install", "sw")
+	a.PinRelease(t, "1.22.1", "--install", "sw")
+	a.PinAs(t, "oci:images:base", "kept", "--install", "sw").Expect(0)
+
+	a.Pin(t, "--retire", "bsae").Expect(errkind.ExitUsage, "base")
+	a.Pin(t, "--retire", "base").Expect(0, "base: retired", "base@"+harness.Short(first)+": retired", "no pin needs")
+	check.Equal(t, a.ReadPins().Names(), []string{"kept"})
+	check.Equal(t, harness.Glob(a.Path("sw/modules/*/*")), []string{a.Path("sw/modules/lmod/kept"), a.Path("sw/modules/tcl/kept")})
+	check.Equal(t, len(harness.Glob(a.Path("sw/images/*.sif"))), 2)
+
+	a.Pin(t, "--install", "sw").Expect(0, "No pin uses these", installedSIF("sw", first))
+	a.PinImage(t, "oci:images:base").Expect(0, "base: pinned")
+}
+
+func TestAPinKeepsItsCommands(t *testing.T) {
+	t.Parallel()
+	a := harness.NewAdmin(t)
+	commands := func() []string { return a.ReadPins().Pins["base"].Current.Commands }
+	a.Release(t, "plain", "1.22.0")
+	a.Extend(t, "plain", "first", map[string]string{"/bin/tool": "", "/bin/other": ""})
+	a.Extend(t, "plain", "second", map[string]string{"/bin/tool": ""})
+
+	a.PinAs(t, "oci:images:first", "base", "--command", "absent").Expect(errkind.ExitUsage, "no command absent")
+	a.PinAs(t, "oci:images:first", "base", "--command", "../bin/tool").Expect(errkind.ExitUsage, "name of one program")
+	a.PinAs(t, "oci:images:first", "base", "--command", "tool", "--command", "other").Expect(0)
+	check.Equal(t, commands(), []string{"other", "tool"})
+
+	a.PinAs(t, "oci:images:second", "base", "--install", "sw").Expect(0, "has no command other")
+	check.Equal(t, commands(), []string{"tool"})
+	check.Contains(t, harness.ReadFile(harness.Glob(a.Path("sw/commands/*/tool"))[0]), `tool "$@"`)
+}

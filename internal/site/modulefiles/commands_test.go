@@ -21,9 +21,10 @@ func TestAModuleDoesNotHideTheLauncherThatStartsItsRanks(t *testing.T) {
 	for launcher, want := range map[string]bool{abi.Srun: true, abi.Mpirun: false, abi.Mpiexec: false} {
 		job := mpichJobOn(abi.Site{Launcher: launcher})
 		entry := pins.Entry{Digest: digest.FromString("image"), Manifest: job.Manifest}
-		dir := check.Must(Dir(t.TempDir()).addCommands(Version{Entry: entry, Jobs: []launch.Job{job}}))
+		dir, _, err := Dir(t.TempDir()).addCommands(Version{Entry: entry, Jobs: []launch.Job{job}})
+		check.NoError(t, err)
 
-		_, err := os.Stat(dir + "/mpiexec")
+		_, err = os.Stat(dir + "/mpiexec")
 		check.Equal(t, err == nil, want)
 	}
 }

@@ -27,7 +27,7 @@ func TestUnderWi4MPICommandsTranslateAndNoneRunsTheImagesLauncher(t *testing.T) 
 		Manifest: entry.Manifest,
 		HostMPI:  &hostmpi.Replacement{Preload: []string{"/opt/host-mpi/libwi4mpi_MPICH_OMPI.so"}},
 	}
-	dir, err := Dir(t.TempDir()).addCommands(Version{Entry: entry, Jobs: []launch.Job{job}})
+	dir, _, err := Dir(t.TempDir()).addCommands(Version{Entry: entry, Jobs: []launch.Job{job}})
 	check.NoError(t, err)
 
 	programs := map[string]string{}

@@ -1,7 +1,12 @@
 package attest
 
 import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"stackbuild/internal/abi"
@@ -61,4 +66,58 @@ func TestACompiledLibraryIsListedWithItsSource(t *testing.T) {
 	if want := []string{"pkg:generic/hdf5@1 aa", "pkg:generic/mine@1 bb"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+// fakeFiles are an image's files, by their paths.
+type fakeFiles map[string]string
+
+func (f fakeFiles) ReadFile(name string) ([]byte, error) { return []byte(f[name]), nil }
+
+func (f fakeFiles) Glob(dir, pattern string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f)), func(name string) bool {
+		return !check.Must(path.Match(path.Join(dir, pattern), name))
+	})
+}
+
+func TestComponentsHaveWhatScannersMatchOn(t *testing.T) {
+	records := abi.CondaRecordsOf("/usr")
+	files := fakeFiles{
+		records + "/openssh.json": `{"name": "openssh", "version": "9.6p1", "license": "SSH-OpenSSH"}`,
+		records + "/tk.json":      `{"name": "tk", "version": "8.6+1", "license": "Tcl's own"}`,
+		"/a/METADATA":             "License-Expression: MIT OR Apache-2.0\nLicense: other\n",
+		"/b/METADATA":             "License: Copyright\n  and so on\nClassifier: License :: OSI Approved :: BSD License\n",
+		"/c/PKG-INFO":             "License: UNKNOWN\n\nLicense: in the description\n",
+		abi.OSReleasePath:         "ID=debian\nVERSION_ID=\"12\"\n",
+	}
+	// The packages of an image from release 0.1.0 are known only by its lock.
+	build := Build{Files: files, Inputs: lock.Cell{lock.FromInput: {Image: &abi.Image{Conda: []string{"bash==5.2", "sed==4.8"}}}}}
+	for _, name := range []string{"a", "b", "c"} {
+		build.Inventory = append(build.Inventory, abi.Package{Kind: abi.PythonPackage, Name: name, Version: "1", Path: "/" + name})
+	}
+	build.Inventory = append(build.Inventory,
+		abi.Package{Kind: abi.DebPackage, Name: "libc6", Version: "2.36-9", Project: "glibc"},
+		abi.Package{Kind: abi.Library, Name: "openssl", Version: "1.1.1k", BundledBy: "b 1"},
+		abi.Package{Kind: abi.Library, Name: "zlib", Version: "1", VersionFromName: true, BundledBy: "b 1"})
+
+	var got []string
+	for _, component := range check.Must(components(build)) {
+		license := ""
+		if component.Licenses != nil {
+			license = string(check.Must(json.Marshal(component.Licenses)))
+		}
+		identity := cmp.Or(strings.TrimRight(component.CPE, ":*"), component.PackageURL)
+		got = append(got, strings.TrimSpace(identity+" "+license))
+	}
+	check.Equal(t, got, []string{
+		`pkg:pypi/a@1 [{"expression":"MIT OR Apache-2.0"}]`,
+		`pkg:pypi/b@1 [{"license":{"name":"BSD License"}}]`,
+		"cpe:2.3:a:gnu:bash:5.2",
+		"pkg:pypi/c@1",
+		"pkg:deb/debian/libc6@2.36-9?distro=debian-12&upstream=glibc",
+		`cpe:2.3:a:openbsd:openssh:9.6:p1 [{"expression":"SSH-OpenSSH"}]`,
+		"cpe:2.3:a:openssl:openssl:1.1.1k",
+		"cpe:2.3:a:gnu:sed:4.8",
+		`cpe:2.3:a:tcl:tcl:8.6\+1 [{"license":{"name":"Tcl's own"}}]`,
+		"pkg:generic/zlib",
+	})
 }
