@@ -27,7 +27,7 @@ const smallStack = `
 	mpi       = "none"
 	python    = "3.8"`
 
-// The flags with which cosign uses no public service, as docs/security.md gives them.
+// The flags with which cosign uses no public service, as docs/supply-chain.md gives them.
 const (
 	cosignSign   = "cosign sign --use-signing-config=false --tlog-upload=false"
 	cosignVerify = "--private-infrastructure"
