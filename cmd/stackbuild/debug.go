@@ -16,8 +16,8 @@ import (
 
 const debugHelp = `Build a cell up to the step or test that fails, and open a shell there, or run COMMAND.
 
-The shell has the step's files as the failure left them, the step's variables and no network. The step's command is
-in its history. If nothing fails, the shell opens in the finished image, as the tests see it.
+The shell has the step's files as the failure left them, and the step's variables. The step's command is in its
+history. If nothing fails, the shell opens in the finished image, as the tests see it.
 
 Nothing is published, and what you change is discarded. The exit status is that of the shell or of COMMAND.`
 
@@ -48,7 +48,8 @@ func (a *app) debugCommand() *cobra.Command {
 	addCellFlag(command, &request.Stacks.CellGlobs)
 	a.builders.addTo(command)
 	flags := command.Flags()
-	flags.StringVar(&request.Test, "test", "", "run only the test block with this `name`, and enter it even if it passes")
+	flags.StringVar(&request.Test, "test", "",
+		"run only the test block with this `name`, and enter it even if it passes")
 	flags.BoolVar(&request.Before, "before", false, "enter the step with its files as they were before it ran")
 	flags.BoolVar(&request.Devel, "devel", false, "debug the image that build --devel adds to the cell")
 	return command

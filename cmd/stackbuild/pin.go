@@ -38,7 +38,8 @@ func (a *app) pinCommand() *cobra.Command {
 		Long:    pinHelp,
 		Example: pinExamples,
 		Args: func(command *cobra.Command, images []string) error {
-			err := refuseEmptyFlags(command, "pins", "name", "install", "rollback", "revoke", "retire", "require-signature")
+			err := refuseEmptyFlags(command,
+				"pins", "name", "install", "rollback", "revoke", "retire", "require-signature")
 			if err != nil {
 				return err
 			}

@@ -30,7 +30,7 @@ type Process struct {
 	Stdin  io.Reader
 	Stdout io.Writer
 	Stderr io.Writer
-	// Sizes is nil unless the process is to have a terminal. It gives that terminal's size, at first and when it changes.
+	// Sizes is nil unless the process is to have a terminal. It gives the size at first, and at each change.
 	Sizes <-chan TerminalSize
 }
 

@@ -1,6 +1,7 @@
 package buildkit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ type Job struct {
 	// LayersDir is the blob store with the images that the graph starts from. It is laid out as an OCI layout is.
 	LayersDir string
 	Caches    Caches
+	// OnlyWritesCaches is set for a graph that has been solved already, and whose result is not wanted again.
+	OnlyWritesCaches bool
 	// Log gets the output of every step.
 	Log io.Writer
 	// Progress is called with the title of a running step. percent is -1 if the step reports no progress.
@@ -49,6 +52,12 @@ func Solve(ctx context.Context, builder *client.Client, job Job, result *layer.T
 	options, err := solveOptions(job)
 	if err != nil {
 		return err
+	}
+	if job.OnlyWritesCaches {
+		if _, err := builder.Solve(ctx, job.Graph, options, nil); err != nil {
+			return fmt.Errorf("the builder failed to write the cache: %w", cmp.Or(ctx.Err(), err))
+		}
+		return nil
 	}
 
 	archiveReader, archiveWriter := io.Pipe()

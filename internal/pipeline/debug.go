@@ -103,7 +103,8 @@ func (e DebuggableError) Unwrap() error {
 }
 
 // withDebugCommand adds the command that enters the step to the failure of one. Other errors stay as they are.
-func (r BuildRequest) withDebugCommand(cell Cell, err error) error {
+// builder is the address at which the step ran, or "" for the built-in engine.
+func (r BuildRequest) withDebugCommand(cell Cell, builder string, err error) error {
 	failed, isStepFailure := errors.AsType[*buildkit.StepError](err)
 	// A bundle's cells have no stack file to name.
 	if !isStepFailure || len(r.Stacks.Paths) == 0 {
@@ -119,6 +120,9 @@ func (r BuildRequest) withDebugCommand(cell Cell, err error) error {
 	}
 	if test := recipe.TestOf(failed.Step); test != "" {
 		words = append(words, "--test", test)
+	}
+	if builder != "" {
+		words = append(words, "--builder", quote.Shell(builder))
 	}
 	// A value may be a secret, and this line ends up in logs.
 	for _, variable := range r.Stacks.Variables {

@@ -65,7 +65,11 @@ func Lock(ctx context.Context, env Environment, request LockRequest) (LockResult
 		}
 	}
 	options := locking.Options{
-		Measure: true, UpdateAll: request.UpdateAll, Update: request.Update, Versions: request.Versions, AsOf: request.AsOf,
+		Measure:   true,
+		UpdateAll: request.UpdateAll,
+		Update:    request.Update,
+		Versions:  request.Versions,
+		AsOf:      request.AsOf,
 	}
 	planned, err := s.planStacks(ctx, request.Stacks, options)
 	if err != nil {
@@ -116,26 +120,27 @@ func saveLocks(plans []locking.Plan, save func(locking.Plan) (written bool, err 
 
 // upgradeAndCompareLocks writes the locks, unless dryRun is set, and says how each one changes.
 func upgradeAndCompareLocks(plans []locking.Plan, dryRun bool) ([]SavedLock, []compare.Diff, error) {
-	save := locking.Plan.UpgradeLock
-	if dryRun {
-		save = locking.Plan.WouldUpgradeLock
-	}
-	saved, err := saveLocks(plans, save)
-	if err != nil {
-		return nil, nil, err
-	}
-
+	var saved []SavedLock
 	var changes []compare.Diff
-	for i, plan := range plans {
+	for _, plan := range plans {
+		outcome := SavedLock{Path: plan.File.LockPath()}
+		var err error
+		if dryRun {
+			outcome.WouldChange, err = plan.WouldUpgradeLock()
+		} else {
+			outcome.Written, err = plan.UpgradeLock()
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+
 		// The lock of a refused plan is not saved, so nothing moves in it.
 		after := plan.StoredLock()
-		if saved[i].Written {
+		if outcome.Written || outcome.WouldChange {
 			after = plan.Lock()
 		}
+		saved = append(saved, outcome)
 		changes = append(changes, compare.Locks(plan.StoredLock(), after))
-		if dryRun {
-			saved[i] = SavedLock{Path: saved[i].Path, WouldChange: saved[i].Written}
-		}
 	}
 	return saved, changes, nil
 }

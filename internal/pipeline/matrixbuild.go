@@ -106,7 +106,7 @@ func (m *matrixBuild) buildWithTimeout(ctx context.Context, builder *pool.Builde
 	result.Duration = time.Since(start)
 	switch {
 	case err != nil:
-		return result.failedWith(m.request.withDebugCommand(cell, err))
+		return result.failedWith(m.request.withDebugCommand(cell, result.Builder, err))
 	case result.missedCache:
 		result.Status = Built
 	default:

@@ -87,7 +87,9 @@ func TestTheCasesOfAPytestCommandAreMergedOverRanks(t *testing.T) {
 			command: onTwoRanks,
 			suite:   "def test_a(): pass\ndef test_b(): assert RANK == '0', 'wrong sum'",
 			message: "exited with 1",
-			cases:   []string{"test_x.py::test_a passed", "test_x.py::test_b failed on rank 1: AssertionError: wrong sum"},
+			cases: []string{
+				"test_x.py::test_a passed", "test_x.py::test_b failed on rank 1: AssertionError: wrong sum",
+			},
 		},
 		"runs on one rank": {
 			command: onTwoRanks,
@@ -113,6 +115,15 @@ func TestTheCasesOfAPytestCommandAreMergedOverRanks(t *testing.T) {
 			cases: []string{
 				"test_x.py::test_a passed",
 				"test_x.py::test_b failed it did not end: its process crashed, exited or ran out of time",
+			},
+		},
+		"interrupted after a failure": {
+			command: "RANK=0 pytest -q || RANK=1 pytest -q",
+			suite:   "def test_a(): raise KeyError(1)\ndef test_b(): RANK == '0' or os.abort()",
+			message: "exited with 134",
+			cases: []string{
+				"test_x.py::test_a failed on rank 0: KeyError: 1",
+				"test_x.py::test_b skipped it was interrupted after another case had failed",
 			},
 		},
 		"exits with 0 in a case": {

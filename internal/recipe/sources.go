@@ -164,7 +164,8 @@ func (b *builder) newWheelStep(s source) Step {
 	own := b.present(bytecodeOf(pythonLayer), buildRequires, packageSourceLayerOf(s.Name))
 
 	files := scripts(
-		"build_source.py", "source_backend.py", "compile_extension.py", "debug_record.py", "extension_wheel.py", "record_build.py",
+		"build_source.py", "source_backend.py", "compile_extension.py", "debug_record.py", "extension_wheel.py",
+		"record_build.py",
 	)
 	files[settingsFile] = mustMarshal(b.newSourceSettings(s))
 

@@ -25,7 +25,7 @@ type Step struct {
 	Dir string `json:",omitempty"`
 	// SharesJobs mounts a directory at /jobs, in which steps that run at the same time use locks to take turns.
 	SharesJobs bool `json:",omitempty"`
-	// IsTest is set for the steps that start ranks, which talk over IP on loopback. Their output never enters the image.
+	// IsTest is set for the steps that start ranks, which talk on loopback. Their output never enters the image.
 	IsTest bool `json:",omitempty"`
 	// IgnoresCache runs the step even if the builder has its result.
 	IgnoresCache bool `json:",omitempty"`

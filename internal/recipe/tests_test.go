@@ -357,6 +357,11 @@ func TestATestBlockRunsItsSetupAndCommand(t *testing.T) {
 		"missing output": {
 			block: stack.Test{Command: "touch a", Outputs: []string{"a", "*.json"}}, message: "wrote no *.json",
 		},
+		"output of an earlier run": {
+			block:   stack.Test{Command: "true", Outputs: []string{"m.json"}},
+			files:   map[string]string{"m.json": "stale"},
+			message: "wrote no m.json",
+		},
 		"unittest skips all": {
 			block:   stack.Test{Command: "python -m unittest"},
 			files:   map[string]string{"test_a.py": skipsAll},
@@ -399,6 +404,8 @@ func TestTheCasesOfAUnittestScriptAreListed(t *testing.T) {
   def test_c(self): self.skipTest("no GPU")`, "")
 	result := newTestHost(t).runBlock(t, stack.Test{Script: "suite.py", Content: []byte(script)}, nil)
 	check.Equal(t, describeCases(result), []string{
-		"__main__.Checks.test_a passed", "__main__.Checks.test_b failed AssertionError: 1 != 2", "__main__.Checks.test_c skipped no GPU",
+		"__main__.Checks.test_a passed",
+		"__main__.Checks.test_b failed AssertionError: 1 != 2",
+		"__main__.Checks.test_c skipped no GPU",
 	})
 }

@@ -86,20 +86,21 @@ func (b *builder) newUserTestStep(test stack.Test, root []Name) Step {
 	}
 
 	launcher := cmp.Or(test.Launcher, launchersOf(b.build)[0])
-	started := newLaunch(test.Name, launcher, test.Ranks, slices.Concat(command, test.Args)...)
-	started.Directory = stack.TestDir
-	started.Outputs = test.Outputs
+	testLaunch := newLaunch(test.Name, launcher, test.Ranks, slices.Concat(command, test.Args)...)
+	testLaunch.Directory = stack.TestDir
+	testLaunch.Outputs = test.Outputs
 	if test.Setup != "" {
-		started.Setup = addFile("setup", []byte(test.Setup+"\n"))
+		testLaunch.Setup = addFile("setup", []byte(test.Setup+"\n"))
 	}
 	if test.Timeout != 0 {
-		started.TimeoutSeconds = int(test.Timeout.Seconds())
+		testLaunch.TimeoutSeconds = int(test.Timeout.Seconds())
 	}
 
-	step := b.newTestStep(UserTestStep(test.Name), "test "+test.Name, root, []launch{started}, files)
+	step := b.newTestStep(UserTestStep(test.Name), "test "+test.Name, root, []launch{testLaunch}, files)
 	step.Dir = stack.TestDir
 	step.Env = b.testStepEnv(test.Env)
-	step.UserCommands = slices.DeleteFunc([]string{test.Setup, test.Command}, func(text string) bool { return text == "" })
+	isAbsent := func(command string) bool { return command == "" }
+	step.UserCommands = slices.DeleteFunc([]string{test.Setup, test.Command}, isAbsent)
 	return step
 }
 

@@ -81,7 +81,8 @@ var (
 	// symlinkedDirs are links into /usr in most images. A directory of the same name would replace the link.
 	symlinkedDirs = regexp.MustCompile(`^/(s?bin|lib(64)?)(/|$)`)
 	// reservedDirs are mounted over or replaced when the image is built or run.
-	reservedDirs = regexp.MustCompile(`^/(dev|proc|sys|tmp|var/tmp|etc/stackbuild|recipe|out|input|stackbuild-test)(/|$)`)
+	reservedDirs = regexp.MustCompile(
+		`^/(dev|proc|sys|tmp|var/tmp|etc/stackbuild|recipe|out|input|stackbuild-test)(/|$)`)
 )
 
 func parseDestination(text string) (string, error) {

@@ -27,7 +27,7 @@ func Format(path string, data []byte) ([]byte, error) {
 	if len(formatted) > 0 {
 		formatted = append(formatted, '\n')
 	}
-	if bytes.Contains(textfile.ToUTF8(data), []byte("\r\n")) {
+	if firstLine, _, _ := bytes.Cut(textfile.ToUTF8(data), []byte("\n")); bytes.HasSuffix(firstLine, []byte("\r")) {
 		formatted = bytes.ReplaceAll(formatted, []byte("\n"), []byte("\r\n"))
 	}
 	return formatted, nil

@@ -25,7 +25,7 @@ type Test struct {
 	Name     string
 	Location string
 
-	// A test has either a Command or a Script. Script is the path as the user wrote it, and Content is that file's text.
+	// A test has either a Command or a Script. Script is the path as it was written, and Content its text.
 	Command string
 	Script  string
 	Content []byte
@@ -190,6 +190,11 @@ func parseTestOutput(text string) (string, error) {
 		return "", fmt.Errorf(
 			`%q is not in the test's working directory; have the test write there, and name it as in "metrics.json"`,
 			text)
+	}
+	for part := range strings.SplitSeq(text, "/") {
+		if part != "**" && strings.Contains(part, "**") {
+			return "", fmt.Errorf(`** in %q must stand for whole directories; write it as in "**/*.json"`, text)
+		}
 	}
 	return path.Clean(text), nil
 }

@@ -246,6 +246,8 @@ func TestAnUpdateMovesAPackageToTheNamedVersion(t *testing.T) {
 
 	m.Start(t, "lock", file, "--update", "python==3.8.18").Expect(0)
 	check.Equal(t, versions()["runtime/python"], "3.8.18")
+	m.Start(t, "lock", file, "--update", "python==3.8").Expect(0)
+	check.Equal(t, versions()["runtime/python"], before["runtime/python"])
 	check.Equal(t, versions()["wheels/pydantic"], "2.0")
 	m.Start(t, "plan", "--locked", file).Expect(0)
 }

@@ -249,7 +249,8 @@ func TestARetiredPinLosesItsModulesAndIsNotBanned(t *testing.T) {
 	a.Pin(t, "--retire", "bsae").Expect(errkind.ExitUsage, "base")
 	a.Pin(t, "--retire", "base").Expect(0, "base: retired", "base@"+harness.Short(first)+": retired", "no pin needs")
 	check.Equal(t, a.ReadPins().Names(), []string{"kept"})
-	check.Equal(t, harness.Glob(a.Path("sw/modules/*/*")), []string{a.Path("sw/modules/lmod/kept"), a.Path("sw/modules/tcl/kept")})
+	check.Equal(t, harness.Glob(a.Path("sw/modules/*/*")),
+		[]string{a.Path("sw/modules/lmod/kept"), a.Path("sw/modules/tcl/kept")})
 	check.Equal(t, len(harness.Glob(a.Path("sw/images/*.sif"))), 2)
 
 	a.Pin(t, "--install", "sw").Expect(0, "No pin uses these", installedSIF("sw", first))

@@ -71,8 +71,8 @@ func TestAPytestSuiteRunsOnTwoRanks(t *testing.T) {
 		`<testsuite name="suite.tests.ranks" tests="2" failures="1"`, `name="tests/test_sum.py::test_sum"`,
 		"AssertionError: the &lt;wrong&gt; sum", `name="tools (1 process)"`)
 	check.Contains(t, m.Read("report/index.html"),
-		"1 failed, 1 passed", "the &lt;wrong&gt; sum", `href="outputs/suite/ranks/rank1.txt"`)
-	check.Equal(t, m.Read("report/outputs/suite/ranks/rank1.txt"), "2")
+		"1 failed, 1 passed", "the &lt;wrong&gt; sum", `href="test-outputs/suite/ranks/rank1.txt"`)
+	check.Equal(t, m.Read("report/test-outputs/suite/ranks/rank1.txt"), "2")
 
 	t.Run("a failure does not come from the cache", func(t *testing.T) {
 		again := m.Start(t, "build", "--locked", file, "--to", unpublished, "--timings", "--json")
@@ -101,14 +101,15 @@ func TestAPytestSuiteRunsOnTwoRanks(t *testing.T) {
 	t.Run("a cached cell has its outputs, and so has a merged report", func(t *testing.T) {
 		check.Equal(t, m.Build(t, "--locked", file, "--report", "report").Status, pipeline.Cached)
 		m.Start(t, "report", "report", "-o", "merged").Expect(0)
-		check.Equal(t, m.Read("merged/outputs/suite/ranks/rank0.txt"), "2")
+		check.Equal(t, m.Read("merged/test-outputs/suite/ranks/rank0.txt"), "2")
 		check.Contains(t, m.Read("merged/junit.xml"), `<testsuite name="suite.tests.ranks" tests="2" failures="0"`)
 	})
 
 	t.Run("a test cannot replace the image's packages", func(t *testing.T) {
 		m.Edit(t, file, `["pytest"]`, `["pytest", "numpy<1.10"]`)
 		m.Start(t, "plan", "--locked", file).Expect(errkind.ExitUsage, "suite.hcl:7", "numpy<1.10")
-		refusal := m.Start(t, "plan", file).Expect(errkind.ExitRejected, "the packages of the test ranks", "suite.hcl:7")
+		refusal := m.Start(t, "plan", file).
+			Expect(errkind.ExitRejected, "the packages of the test ranks", "suite.hcl:7")
 		check.Equal(t, strings.Contains(refusal.Stdout()+refusal.Stderr(), "file://"), false)
 	})
 }

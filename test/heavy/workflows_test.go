@@ -37,7 +37,8 @@ type userRepository struct {
 
 func newUserRepository(t *testing.T) userRepository {
 	host, dockerConfig := startRegistry(t, "")
-	u := userRepository{Machine: harness.NewMachine(t).WithKeptState().WithEnv("DOCKER_CONFIG=" + dockerConfig), registry: host}
+	m := harness.NewMachine(t).WithKeptState().WithEnv("DOCKER_CONFIG=" + dockerConfig)
+	u := userRepository{Machine: m, registry: host}
 	for name, script := range standIns {
 		check.NoError(t, os.Chmod(u.Path(u.Write(t, "bin/"+name, "#!/bin/sh -e\n"+script+"\n")), 0o755))
 	}
@@ -65,7 +66,8 @@ func newUserRepository(t *testing.T) userRepository {
 		"PATH":            u.Path("bin") + ":" + harness.CondaPrefix(t, "jq=1.8.1") + "/bin:" + os.Getenv("PATH"),
 		"STACKBUILD_HOME": u.StateDir, "TMPDIR": t.TempDir(),
 		"GITHUB_RUN_ID": "7", "GITHUB_REF_NAME": "main",
-		"CI_REGISTRY": host, "CI_REGISTRY_IMAGE": host + "/gitlab", "CI_REGISTRY_USER": "team", "CI_REGISTRY_PASSWORD": "secret",
+		"CI_REGISTRY": host, "CI_REGISTRY_IMAGE": host + "/gitlab",
+		"CI_REGISTRY_USER": "team", "CI_REGISTRY_PASSWORD": "secret",
 		"CI_PIPELINE_ID": "7", "CI_JOB_ID": "8", "CI_PIPELINE_CREATED_AT": "2027-01-02T03:04:05Z", "SHARD": "1/1",
 	}
 	u.runner.contexts = map[string]string{
@@ -109,7 +111,8 @@ func TestTheExamplesWorkInAnotherRepository(t *testing.T) {
 
 	t.Run("nightly on GitHub", func(t *testing.T) {
 		withTool(t, u.WithEnv("COSIGN_PASSWORD=secret"), "cosign=3.0.4", "cosign generate-key-pair")
-		u.runner.contexts["secrets.COSIGN_KEY"], u.runner.contexts["secrets.COSIGN_PASSWORD"] = u.Read("cosign.key"), "secret"
+		u.runner.contexts["secrets.COSIGN_KEY"] = u.Read("cosign.key")
+		u.runner.contexts["secrets.COSIGN_PASSWORD"] = "secret"
 
 		outputs := u.runner.github(t, "nightly.yml", "plan").expect(true).assignments("GITHUB_OUTPUT")
 		check.Contains(t, outputs["matrix"], `"shard":"1/1"`)
@@ -119,7 +122,8 @@ func TestTheExamplesWorkInAnotherRepository(t *testing.T) {
 		u.expectScanBeforeTags(t, "/github:app", func() *ciJob { return u.runner.github(t, "nightly.yml", "report") })
 
 		site := u.WriteSite(t, "topaz", `cpu = ["avx2"]`)
-		u.Start(t, "pin", "docker://"+u.registry+"/github:app", "--site", site, "--require-signature", "cosign.pub").Expect(0)
+		u.Start(t, "pin", "docker://"+u.registry+"/github:app", "--site", site, "--require-signature", "cosign.pub").
+			Expect(0)
 	})
 
 	t.Run("nightly on GitLab", func(t *testing.T) {
@@ -141,7 +145,8 @@ func TestTheExamplesWorkInAnotherRepository(t *testing.T) {
 		u.Start(t, "lock", "repo", "--update", "six==1.15.0").Expect(0)
 		u.push(t)
 		u.runner.github(t, "update.yml", "update").expect(true, "gh pr create", "`six` | python | upgraded")
-		harness.Shell(t, `git -C "$1" diff --name-only main stackbuild-update | grep -x stackbuild.lock.json`, u.Path("origin"))
+		harness.Shell(t, `git -C "$1" diff --name-only main stackbuild-update | grep -x stackbuild.lock.json`,
+			u.Path("origin"))
 		u.runner.env["OPEN_PULL_REQUEST"] = "12"
 		u.runner.github(t, "update.yml", "update").expect(true, "gh pr edit 12")
 	})

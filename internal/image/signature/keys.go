@@ -86,7 +86,8 @@ func readPEM(name string) ([]byte, error) {
 	switch {
 	case strings.Contains(name, "-----BEGIN"):
 		// The message must not repeat the key.
-		return nil, errkind.Usage("a key was given in place of its name; put it in a variable, and write env://VARIABLE")
+		return nil, errkind.Usage(
+			"a key was given in place of its name; put it in a variable, and write env://VARIABLE")
 	case isVariable && os.Getenv(variable) == "":
 		return nil, errkind.Usage("the variable %s is empty; set it to the text of the key", variable)
 	case isVariable:

@@ -45,7 +45,8 @@ func TestASignatureHoldsForOneKeyAndOneImage(t *testing.T) {
 	encode := func(s Statement) []byte {
 		return []byte(base64.StdEncoding.EncodeToString(check.Must(json.Marshal(s))))
 	}
-	forged := bytes.Replace(bundle, encode(statement), encode(NewStatement(otherImage, ImagePredicate, []byte("{}"))), 1)
+	aboutOther := NewStatement(otherImage, ImagePredicate, []byte("{}"))
+	forged := bytes.Replace(bundle, encode(statement), encode(aboutOther), 1)
 	check.Equal(t, bytes.Equal(forged, bundle), false)
 	check.Equal(t, public.Verified([]Stored{{Image: otherImage, Content: forged}}), nil)
 }

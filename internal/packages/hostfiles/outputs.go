@@ -18,7 +18,7 @@ import (
 // Outputs are recognized by their content too, so that verify and later builds leave out the same files.
 
 // reportFiles are what a report adds to its directory.
-var reportFiles = []string{"report.json", "index.html", "junit.xml", "summary.md", "logs"}
+var reportFiles = []string{"report.json", "index.html", "junit.xml", "summary.md", "logs", "test-outputs"}
 
 // layoutFiles are what an OCI layout adds to its directory, which may have held the user's own files before.
 var layoutFiles = []string{"oci-layout", "index.json", "index.json.lock", "blobs", "ingest"}

@@ -50,8 +50,8 @@ type Options struct {
 	Hashes map[string][]string
 	// AsOf, unless it is zero, hides the Python packages that were published after it. micromamba cannot do that.
 	AsOf time.Time
-	// Versions holds, by the normalized name, the version that an updated package moves to in place of the newest.
-	Versions map[string]string
+	// VersionToMoveTo returns the version that an updated package moves to, or "" for the newest. It may be nil.
+	VersionToMoveTo func(lock.File) string
 	// ReadSource returns the metadata of a source archive or a git commit, whose hash is known.
 	// It is called from several goroutines, and with no Name for a bare URL. If it is nil, only wheels are considered.
 	ReadSource func(ctx context.Context, source lock.File, python string) (sdist.Metadata, error)
@@ -97,7 +97,7 @@ func New(downloads *store.Store, options Options) *Resolver {
 // Resolve pins the files of a request. If there are none that satisfy it, the error is an *UnavailableError.
 //
 // previous holds the files that were pinned before. Those for which update returns true move to their newest
-// release or to the one in Options.Versions, and the rest move only if they must.
+// release or to that of Options.VersionToMoveTo, and the rest move only if they must.
 func (r *Resolver) Resolve(
 	ctx context.Context, request lock.Request, previous []lock.File, update func(lock.File) bool,
 ) (lock.Input, error) {
@@ -131,8 +131,16 @@ func (r *Resolver) Resolve(
 	return r.resolveWithPins(ctx, request, required, preferred)
 }
 
+// versionToMoveTo returns the version for an updated package's pin, or "". That of a conda package is a series.
 func (r *Resolver) versionToMoveTo(file lock.File) string {
-	return r.options.Versions[version.PackageName(file.Name)]
+	if r.options.VersionToMoveTo == nil {
+		return ""
+	}
+	wanted := r.options.VersionToMoveTo(file)
+	if wanted != "" && file.Kind == lock.Conda {
+		return wanted + ".*"
+	}
+	return wanted
 }
 
 // resolveWithPins keeps all the required pins, and gives up preferred ones until the request can be satisfied.

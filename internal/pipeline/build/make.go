@@ -123,6 +123,9 @@ func (j *job) run(ctx context.Context) (imageRecord, Attempt, error) {
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
+	if err := j.writeCaches(ctx, r, layers); err != nil {
+		return imageRecord{}, attempt, err
+	}
 
 	j.begin("audit and label")
 	contents, err := j.stackLayers(ctx, r, layers, outputs)

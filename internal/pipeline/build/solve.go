@@ -34,10 +34,29 @@ func (j *job) runSteps(
 	if err != nil {
 		return recipe.Recipe{}, err
 	}
-	if err := j.solve(ctx, r, layers, j.options.Caches.For(j.spec.Name()), log, outputs); err != nil {
+	if err := j.solve(ctx, r, layers, j.cachesToRead(), log, outputs); err != nil {
 		return recipe.Recipe{}, err
 	}
 	return r, j.repeatCachedFailures(ctx, r, layers, log, outputs)
+}
+
+// cachesToRead returns the cell's shared caches, without those to write.
+func (j *job) cachesToRead() buildkit.Caches {
+	caches := j.options.Caches.For(j.spec.Name())
+	caches.To = nil
+	return caches
+}
+
+// writeCaches exports the results of a recipe that has run to the cell's shared caches. That waits until the tests
+// are known to have passed, because the result of a failed one has what it printed, with no secret masked.
+func (j *job) writeCaches(ctx context.Context, r recipe.Recipe, layers layersByName) error {
+	caches := j.options.Caches.For(j.spec.Name())
+	if len(caches.To) == 0 {
+		return nil
+	}
+	j.progress.Step(j.spec.Name(), "write the shared cache", -1)
+	settings := buildkit.Job{Log: io.Discard, Caches: caches, Ran: j.work.record, OnlyWritesCaches: true}
+	return j.solveOn(ctx, j.builder, j.spec.Name(), r, layers, settings, nil)
 }
 
 // finalRecipe returns the recipe to run. It differs from the spec's if conda packages set variables,
@@ -113,7 +132,7 @@ func (f *Factory) completeJob(
 	for name, finished := range layers {
 		manifests[name] = finished.Source.Digest
 	}
-	graph, err := buildkit.Graph(ctx, r, manifests, f.options.NoCache)
+	graph, err := buildkit.Graph(ctx, r, manifests, f.options.NoCache && !settings.OnlyWritesCaches)
 	if err != nil {
 		return buildkit.Job{}, err
 	}

@@ -54,7 +54,8 @@ type TestOutput struct {
 func ResultsOf(manifest *abi.Manifest) []TestResult {
 	var results []TestResult
 	for _, test := range manifest.Tests {
-		results = append(results, TestResult{Name: test.Name, Launcher: test.Launcher, Ranks: test.Ranks, Status: TestPassed})
+		results = append(results,
+			TestResult{Name: test.Name, Launcher: test.Launcher, Ranks: test.Ranks, Status: TestPassed})
 	}
 	return results
 }

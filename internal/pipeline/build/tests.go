@@ -103,7 +103,7 @@ func (j *job) repeatCachedFailures(
 			outputs.Remove(name)
 		}
 	}
-	return j.solve(ctx, r.Repeating(stale), layers, j.options.Caches.For(j.spec.Name()), log, outputs)
+	return j.solve(ctx, r.Repeating(stale), layers, j.cachesToRead(), log, outputs)
 }
 
 // checkTests returns the results of a cell's tests, with an error if any failed.

@@ -148,12 +148,12 @@ func (c *cellLocker) resolverOptionsFor(input string) resolve.Options {
 // resolverOptions returns what a resolver needs to know for any of the cell's inputs.
 func (c *cellLocker) resolverOptions() resolve.Options {
 	options := resolve.Options{
-		IndexURLs:      map[string]string{},
-		FrameworkWheel: c.shared.wheelBlocks[c.declared.Values[stack.Framework]],
-		Pythons:        version.Constraint(c.declared.Values[stack.Python]),
-		Addresses:      c.declared.Addresses(),
-		AsOf:           c.options.AsOf,
-		Versions:       c.options.Versions,
+		IndexURLs:       map[string]string{},
+		FrameworkWheel:  c.shared.wheelBlocks[c.declared.Values[stack.Framework]],
+		Pythons:         version.Constraint(c.declared.Values[stack.Python]),
+		Addresses:       c.declared.Addresses(),
+		AsOf:            c.options.AsOf,
+		VersionToMoveTo: func(file lock.File) string { return c.options.namedVersion(c.stored.Inputs, file) },
 	}
 	for _, index := range c.declared.Indexes {
 		options.IndexURLs[index.Name] = index.URL

@@ -2,12 +2,27 @@ package locking
 
 import (
 	"cmp"
+	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 )
+
+// namedVersion returns the version that an update names for one of a cell's files, or "".
+// A name that both a wheel and a conda package have means the wheel, because the two may be numbered differently.
+func (o Options) namedVersion(inputs lock.Cell, file lock.File) string {
+	name := version.PackageName(file.Name)
+	wanted := o.Versions[name]
+	if wanted == "" || file.Kind != lock.Conda {
+		return wanted
+	}
+	if _, isWheel := inputs[lock.WheelsInput].Find(name); isWheel {
+		return ""
+	}
+	return wanted
+}
 
 // withNamedVersions returns the inputs with the versions that an update asks for, from which the planner takes its
 // pins. isUpdating reports the other packages that are to move, to whichever version is the newest.
@@ -21,16 +36,14 @@ func (o Options) withNamedVersions(inputs lock.Cell) (moved lock.Cell, isUpdatin
 		groups := map[string][]lock.File{}
 		for group, files := range input.Files {
 			for _, file := range files {
-				file.Version = cmp.Or(o.Versions[version.PackageName(file.Name)], file.Version)
+				file.Version = cmp.Or(o.namedVersion(inputs, file), file.Version)
 				groups[group] = append(groups[group], file)
 			}
 		}
 		input.Files = groups
 		moved[name] = input
 	}
-	return moved, func(file lock.File) bool {
-		return o.updatesFile(file) && o.Versions[version.PackageName(file.Name)] == ""
-	}
+	return moved, func(file lock.File) bool { return o.updatesFile(file) && o.namedVersion(inputs, file) == "" }
 }
 
 // CheckMoves returns an error unless every cell has the versions that the update named, if it has those packages.
@@ -50,10 +63,9 @@ func (p Plan) CheckMoves() error {
 				"no lock was written", name, refusal.Message)
 		}
 		if file, isElsewhere := p.findUnmoved(cell); isElsewhere {
-			wanted := p.options.Versions[version.PackageName(file.Name)]
 			return errkind.Rejected("%s would have %s %s and not %s, which its stack, its other packages or the index "+
 				"rule out; name another version, or change the stack; no lock was written",
-				name, file.Name, file.Version, wanted)
+				name, file.Name, file.Version, p.options.namedVersion(cell.Inputs, file))
 		}
 	}
 	return nil
@@ -65,11 +77,18 @@ func (p Plan) findUnmoved(cell Cell) (lock.File, bool) {
 	}
 	for _, input := range cell.Inputs {
 		for _, file := range input.All() {
-			wanted := p.options.Versions[version.PackageName(file.Name)]
-			if wanted != "" && !version.Constraint("=="+wanted).Allows(file.Version) {
+			if wanted := p.options.namedVersion(cell.Inputs, file); wanted != "" && !hasVersion(file, wanted) {
 				return file, true
 			}
 		}
 	}
 	return lock.File{}, false
+}
+
+// hasVersion reads the version of a conda package as a series, as a stack file does, and any other as pip does.
+func hasVersion(file lock.File, wanted string) bool {
+	if file.Kind == lock.Conda {
+		return strings.HasPrefix(file.Version+".", wanted+".")
+	}
+	return version.Constraint("==" + wanted).Allows(file.Version)
 }

@@ -66,12 +66,20 @@ def run_ranks(launch: Launch, session: Session, port: int) -> List[Dict[str, Any
     return list(json.loads(report.read_text()))
 
 
-def keep_outputs(patterns: List[str], directory: Path, destination: Path) -> List[str]:
-    """Copies the files that the patterns match, and returns the patterns that match none."""
+def find_outputs(pattern: str, directory: Path) -> List[Path]:
+    matches = [directory] if pattern == "." else list(directory.glob(pattern))
+    return [file for match in matches for file in [match, *match.rglob("*")] if file.is_file()]
+
+
+def modification_times(patterns: List[str], directory: Path) -> Dict[Path, int]:
+    return {file: file.stat().st_mtime_ns for pattern in patterns for file in find_outputs(pattern, directory)}
+
+
+def keep_outputs(patterns: List[str], directory: Path, before: Dict[Path, int], destination: Path) -> List[str]:
+    """Copies the matching files that were written since before, and returns the patterns that match none of those."""
     unmatched = []
     for pattern in patterns:
-        matches = [directory] if pattern == "." else list(directory.glob(pattern))
-        files = [file for match in matches for file in [match, *match.rglob("*")] if file.is_file()]
+        files = [file for file in find_outputs(pattern, directory) if file.stat().st_mtime_ns != before.get(file)]
         if not files:
             unmatched.append(pattern)
         for file in files:
@@ -83,6 +91,8 @@ def keep_outputs(patterns: List[str], directory: Path, destination: Path) -> Lis
 
 def run_launch(launch: Launch, session: Session, output: Path) -> List[Dict[str, Any]]:
     """Returns the tests that passed in a launch, or raises a Failure. Either way it keeps the outputs."""
+    patterns, directory = launch.get("outputs", []), Path(session.directory)
+    before = modification_times(patterns, directory)
     try:
         if "setup" in launch:
             session.run(launch["setup"], is_setup=True)
@@ -90,7 +100,7 @@ def run_launch(launch: Launch, session: Session, output: Path) -> List[Dict[str,
             passed = run_ranks(launch, session, port)
     finally:
         session.end()
-        unmatched = keep_outputs(launch.get("outputs", []), Path(session.directory), output / "outputs")
+        unmatched = keep_outputs(patterns, directory, before, output / "outputs")
 
     problem = suite_outcomes.problem(session.outcomes, list(session.lines))
     if problem:
@@ -129,7 +139,7 @@ def main(launches: str, output_dir: str, *options: str) -> None:
             result.update(status="failed", message=str(failure), exit_status=failure.status, log=list(session.lines))
             has_hung = failure.timed_out
         result["seconds"] = round(time.monotonic() - started, 1)
-        result["cases"] = suite_outcomes.cases(session.outcomes)
+        result["cases"] = suite_outcomes.cases(session.outcomes, has_hung)
 
     (output / "passed.json").write_text(json.dumps(passed))
     (output / "results.json").write_text(json.dumps(results))

@@ -111,18 +111,19 @@ def read(directory: Path) -> List[List[Record]]:
     return [[json.loads(line) for line in text.split("\n")[:-1]] for text in texts]
 
 
-def last_words(records: List[Record]) -> List[Record]:
+def case_records(records: List[Record]) -> List[Record]:
     """Returns the records of one process's cases, without the start of those that also have an end."""
     ended = {record["name"] for record in records if "name" in record and record["status"] != "started"}
     return [r for r in records if "name" in r and not (r["status"] == "started" and r["name"] in ended)]
 
 
-def cases(directory: Path) -> List[Record]:
+def cases(directory: Path, timed_out: bool) -> List[Record]:
     """Returns one record for each case, in the order in which they ran."""
-    records = [record for process in read(directory) for record in last_words(process)]
-    # A launcher ends the other ranks when one fails, so what they were doing then says nothing.
-    if any(record["status"] == "failed" for record in records):
-        records = [record for record in records if record["status"] != "started"]
+    records = [record for process in read(directory) for record in case_records(process)]
+    unfinished = {"status": "failed", "message": "it did not end: its process crashed, exited or ran out of time"}
+    # A launcher ends the other ranks when one fails, and what they were doing then is not to blame.
+    if not timed_out and any(record["status"] == "failed" for record in records):
+        unfinished = {"status": "skipped", "message": "it was interrupted after another case had failed"}
 
     merged: Dict[str, Record] = {}
     for record in records:
@@ -131,7 +132,7 @@ def cases(directory: Path) -> List[Record]:
             merged[record["name"]] = record
     for record in merged.values():
         if record["status"] == "started":
-            record.update(status="failed", message="it did not end: its process crashed, exited or ran out of time")
+            record.update(unfinished)
     return list(merged.values())
 
 
@@ -150,7 +151,7 @@ def problem(directory: Path, log: List[str]) -> Optional[str]:
     failed = [record["name"] for record in records if record.get("status") == "failed"]
     if failed:
         return f"the test exited with 0, although {failed[0]} failed"
-    unfinished = [r["name"] for process in processes for r in last_words(process) if r["status"] == "started"]
+    unfinished = [r["name"] for process in processes for r in case_records(process) if r["status"] == "started"]
     if unfinished:
         return f"the test exited with 0, although {unfinished[0]} did not end"
     if any(record.get("status") == "passed" for record in records):

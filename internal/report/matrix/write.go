@@ -25,7 +25,7 @@ const (
 	summaryFile = "summary.md"
 	pageFile    = "index.html"
 	logsDir     = "logs"
-	outputsDir  = "outputs"
+	outputsDir  = "test-outputs"
 )
 
 // logPath returns the path of a cell's log, relative to the report directory.
@@ -130,7 +130,7 @@ func existingReport(dir string) (Report, error) {
 	if !errors.Is(err, errNoReport) {
 		return old, err
 	}
-	for _, name := range []string{jsonFile, junitFile, summaryFile, pageFile, logsDir} {
+	for _, name := range []string{jsonFile, junitFile, summaryFile, pageFile, logsDir, outputsDir} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return Report{}, errkind.Usage("%s holds %s, which is not part of a stackbuild report; "+
 				"move it, or name a directory for the report alone", dir, name)

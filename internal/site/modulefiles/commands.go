@@ -60,9 +60,9 @@ const runArguments = `[ $# -gt 0 ] || { echo "usage: $0 COMMAND [ARG...]" >&2; e
 const scriptStart = "#!/bin/sh\n# Written by `stackbuild pin --install`.\n"
 
 // scriptHeader puts the user's active virtualenv on the container's PATH, unless another Python made it.
-// Only Apptainer and Singularity read these variables.
+// Only Apptainer and Singularity read these variables. The PATH may have a grep of the module's own.
 const scriptHeader = scriptStart +
-	`if grep -qsx 'home = /opt/stack/bin' "${VIRTUAL_ENV-/none}/pyvenv.cfg"; then
+	`if command -p grep -qsx 'home = /opt/stack/bin' "${VIRTUAL_ENV-/none}/pyvenv.cfg"; then
   export APPTAINERENV_PREPEND_PATH="$VIRTUAL_ENV/bin" SINGULARITYENV_PREPEND_PATH="$VIRTUAL_ENV/bin"
 fi
 `
@@ -118,7 +118,8 @@ func (d Dir) addCommands(version Version) (dir string, names []string, err error
 		scripts[launch.RankProgram] = wrapperScript(version.Jobs, launch.Job.RankCommand)
 	}
 	for name, script := range map[string]string{shellCommand: startShell, execCommand: runArguments} {
-		scripts[name] = wrapperScript(version.Jobs, func(launch.Job) []string { return []string{"sh", "-c", script, name} })
+		command := []string{"sh", "-c", script, name}
+		scripts[name] = wrapperScript(version.Jobs, func(launch.Job) []string { return command })
 	}
 
 	dir, err = d.addFiles("commands", version, scripts, 0o755)

@@ -104,7 +104,8 @@ func (r Request) commandsFor(pin *pins.Pin, opened *oci.Image, audited targets.R
 		if isInImage(command) {
 			kept = append(kept, command)
 		} else {
-			notes = append(notes, fmt.Sprintf("%s has no command %s, so its module will not", opened.Reference, command))
+			notes = append(notes, fmt.Sprintf("%s has no command %s, so its module lacks it",
+				opened.Reference, command))
 		}
 	}
 	return kept, notes, nil

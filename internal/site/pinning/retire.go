@@ -2,6 +2,7 @@ package pinning
 
 import (
 	"fmt"
+	"os"
 
 	"stackbuild/internal/site/pins"
 )
@@ -30,9 +31,13 @@ func applyRetirement(file *pins.File, name string) (lines []Line, unlisted []pin
 // because afterwards nothing would tell a second try which modules to remove.
 func removeModules(file *pins.File, name string) error {
 	for _, dir := range installDirs(file) {
+		if _, err := os.Stat(string(dir)); err != nil {
+			return fmt.Errorf("%s is installed in %s, which is not here; retire it where that is, "+
+				"or if it is gone for good, remove it from installs in %s", name, dir, file.Path)
+		}
 		if err := dir.RemoveModules(name); err != nil {
-			return fmt.Errorf("remove the modules of %s: %w; %s is as it was, so retire it again as one who may write there",
-				name, err, file.Path)
+			return fmt.Errorf("remove the modules of %s: %w; %s is as it was, "+
+				"so retire it again as one who may write there", name, err, file.Path)
 		}
 	}
 	return nil

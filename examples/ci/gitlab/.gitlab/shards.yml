@@ -37,10 +37,10 @@ report:
     - conda install --yes --quiet --override-channels --channel conda-forge grype=0.110.0 jq=1.8.1
     # No tag moves if an image has a critical flaw. A .grype.yaml can list those that you accept.
     - |
-      digests=$(jq -r '.cells[].digest | select(. != "")' report/report.json)
+      digests=$(jq -r '.cells[].digest | select(. != "")' report/report.json) || exit 1
       for digest in $digests; do
-        stackbuild inspect "docker://$IMAGES@$digest" --sbom >sbom.json
-        grype sbom:sbom.json --only-fixed --fail-on critical
+        stackbuild inspect "docker://$IMAGES@$digest" --sbom >sbom.json || exit 1
+        grype sbom:sbom.json --only-fixed --fail-on critical || exit 1
       done
     - stackbuild report shards --previous last-night --output report --publish
   after_script:

@@ -85,14 +85,16 @@ func TestComponentsHaveWhatScannersMatchOn(t *testing.T) {
 		records + "/openssh.json": `{"name": "openssh", "version": "9.6p1", "license": "SSH-OpenSSH"}`,
 		records + "/tk.json":      `{"name": "tk", "version": "8.6+1", "license": "Tcl's own"}`,
 		"/a/METADATA":             "License-Expression: MIT OR Apache-2.0\nLicense: other\n",
-		"/b/METADATA":             "License: Copyright\n  and so on\nClassifier: License :: OSI Approved :: BSD License\n",
+		"/b/METADATA":             "License: A\n  text\nClassifier: License :: OSI Approved :: BSD License\n",
 		"/c/PKG-INFO":             "License: UNKNOWN\n\nLicense: in the description\n",
 		abi.OSReleasePath:         "ID=debian\nVERSION_ID=\"12\"\n",
 	}
 	// The packages of an image from release 0.1.0 are known only by its lock.
-	build := Build{Files: files, Inputs: lock.Cell{lock.FromInput: {Image: &abi.Image{Conda: []string{"bash==5.2", "sed==4.8"}}}}}
+	pinned := &abi.Image{Conda: []string{"bash==5.2", "sysroot_linux-64==2.17"}}
+	build := Build{Files: files, Inputs: lock.Cell{lock.FromInput: {Image: pinned}}}
 	for _, name := range []string{"a", "b", "c"} {
-		build.Inventory = append(build.Inventory, abi.Package{Kind: abi.PythonPackage, Name: name, Version: "1", Path: "/" + name})
+		build.Inventory = append(build.Inventory,
+			abi.Package{Kind: abi.PythonPackage, Name: name, Version: "1", Path: "/" + name})
 	}
 	build.Inventory = append(build.Inventory,
 		abi.Package{Kind: abi.DebPackage, Name: "libc6", Version: "2.36-9", Project: "glibc"},
@@ -113,10 +115,11 @@ func TestComponentsHaveWhatScannersMatchOn(t *testing.T) {
 		`pkg:pypi/b@1 [{"license":{"name":"BSD License"}}]`,
 		"cpe:2.3:a:gnu:bash:5.2",
 		"pkg:pypi/c@1",
+		"cpe:2.3:a:gnu:glibc:2.17",
 		"pkg:deb/debian/libc6@2.36-9?distro=debian-12&upstream=glibc",
 		`cpe:2.3:a:openbsd:openssh:9.6:p1 [{"expression":"SSH-OpenSSH"}]`,
 		"cpe:2.3:a:openssl:openssl:1.1.1k",
-		"cpe:2.3:a:gnu:sed:4.8",
+		"pkg:conda/sysroot_linux-64@2.17?channel=conda-forge",
 		`cpe:2.3:a:tcl:tcl:8.6\+1 [{"license":{"name":"Tcl's own"}}]`,
 		"pkg:generic/zlib",
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	cdx "github.com/CycloneDX/cyclonedx-go"
 
@@ -39,6 +40,10 @@ func condaComponents(build Build) ([]cdx.Component, error) {
 	for _, file := range build.Inputs.CondaPackages() {
 		// A Python package that the image got as a wheel in the end has no record, and is listed as that wheel.
 		if !isRecorded[file.Name] && !isAmongWheels(file, build.Inputs) {
+			components = append(components, condaComponent(file))
+		}
+		if strings.HasPrefix(file.Name, "sysroot_") && !isRecorded["glibc"] {
+			file.Name = "glibc"
 			components = append(components, condaComponent(file))
 		}
 	}

@@ -64,9 +64,9 @@ func components(build Build) ([]cdx.Component, error) {
 
 	system := readDistribution(build.Files)
 	for _, pkg := range build.Inventory {
-		// Any library that is neither bundled nor compiled belongs to a conda package.
-		isListed := pkg.Kind == abi.Library && pkg.BundledBy == "" && !pkg.IsCompiledLibrary() || pkg.Path == abi.LockPath
-		if isListed {
+		isPartOfCondaPackage := pkg.Kind == abi.Library && pkg.BundledBy == "" && !pkg.IsCompiledLibrary()
+		isCondaPackage := pkg.Path == abi.LockPath
+		if isPartOfCondaPackage || isCondaPackage {
 			continue
 		}
 		component := inventoryComponent(pkg, originOf(build, pkg))
