@@ -162,6 +162,8 @@ func exampleProject(t *testing.T) string {
 		"ops/setup.py": {},
 		"ops.patch":    {},
 		"train.py":     {},
+		"prepare.py":   {},
+		"tests/a.py":   {},
 		"pyproject.toml": {Data: []byte(`
 			project = { name = "train", version = "1", optional-dependencies = { gpu = ["torch"] } }
 			dependency-groups = { train = ["tqdm"] }`)},

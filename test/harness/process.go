@@ -131,7 +131,11 @@ func (p *Process) Expect(status int, texts ...string) *Process {
 	}
 
 	if p.schema != "" && p.Stdout() != "" {
-		if err := schematest.Validate(p.schema, p.Stdout()); err != nil {
+		schemaFile := p.schema
+		if got != 0 && strings.Contains(p.Stdout(), `"exit_status"`) {
+			schemaFile = RepositoryPath("docs/schemas/errors.json")
+		}
+		if err := schematest.Validate(schemaFile, p.Stdout()); err != nil {
 			p.t.Errorf("%v: %v", p.cmd.Args, err)
 		}
 	}

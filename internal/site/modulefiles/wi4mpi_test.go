@@ -35,6 +35,10 @@ func TestUnderWi4MPICommandsTranslateAndNoneRunsTheImagesLauncher(t *testing.T) 
 		script := string(check.Must(os.ReadFile(filepath.Join(dir, file.Name()))))
 		_, programs[file.Name()], _ = strings.Cut(script, " LD_PRELOAD=/opt/host-mpi/libwi4mpi_MPICH_OMPI.so ")
 	}
+	for _, name := range []string{execCommand, shellCommand} {
+		check.Contains(t, programs[name], "sh -c ")
+		delete(programs, name)
+	}
 	check.Equal(t, programs, map[string]string{
 		"python":     "python3 \"$@\"\n",
 		"python3":    "python3 \"$@\"\n",

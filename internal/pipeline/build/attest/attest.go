@@ -3,6 +3,7 @@
 package attest
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -81,7 +82,13 @@ func HasAll(referrers []ocispec.Descriptor) bool {
 }
 
 func packageURL(kind, name, release string, qualifiers map[string]string) string {
-	return packageurl.NewPackageURL(kind, "", name, release, packageurl.QualifiersFromMap(qualifiers), "").ToString()
+	return packageurl.NewPackageURL(kind, "", name, release, qualifiersOf(qualifiers), "").ToString()
+}
+
+// qualifiersOf leaves out those with no value, which a package URL may not have.
+func qualifiersOf(values map[string]string) packageurl.Qualifiers {
+	isEmpty := func(qualifier packageurl.Qualifier) bool { return qualifier.Value == "" }
+	return slices.DeleteFunc(packageurl.QualifiersFromMap(values), isEmpty)
 }
 
 func packageURLOf(file lock.File) string {

@@ -33,7 +33,7 @@ func readDistribution(files Files) distribution {
 
 // packageURL names one of the distribution's packages. Its advisories are by release and by source package.
 func (d distribution) packageURL(pkg abi.Package) string {
-	qualifiers := packageurl.QualifiersFromMap(map[string]string{
+	qualifiers := qualifiersOf(map[string]string{
 		"distro":   strings.Trim(d.id+"-"+d.release, "-"),
 		"upstream": pkg.Project,
 	})
