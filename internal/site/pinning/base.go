@@ -20,7 +20,7 @@ type Base struct {
 // baseOf returns how to build on a line's image. It returns nil for an image that users should not build on,
 // and for one that neither Docker nor Apptainer can refer to.
 func baseOf(file *pins.File, line Line) *Base {
-	if !line.Current || line.Revoked != nil || line.Status == Refused {
+	if !line.Current || line.Revoked != nil || line.Status == Refused || line.Status == Retired {
 		return nil
 	}
 	reference, err := file.Locate(file.Pins[line.Name].Current)
