@@ -158,7 +158,10 @@ func TestScannersFindEveryPackage(t *testing.T) {
 	check.Equal(t, m.Start(t, "inspect", "--sbom", "docker://"+host+"/ml:mxnet2-cpu").Expect(0).Stdout(), text)
 	module := exec.CommandContext(t.Context(),
 		"go", "list", "-m", "-f", "{{.Dir}}", "github.com/CycloneDX/cyclonedx-go")
-	schemaFile := strings.TrimSpace(harness.Output(t, module)) + "/schema/bom-1.6.schema.json"
+	// The library has the published schemas, one of them under another name than the others refer to.
+	m.CopyDir(t, strings.TrimSpace(harness.Output(t, module))+"/schema", "schema")
+	m.Write(t, "schema/jsf-0.82.schema.json", m.Read("schema/jsf-0.82.schemax.json"))
+	schemaFile := m.Path("schema/bom-1.6.schema.json")
 	check.NoError(t, schematest.Validate(schemaFile, text))
 	if schematest.Validate(schemaFile, strings.Replace(text, `"SHA-256"`, `"SHA-0"`, 1)) == nil {
 		t.Error("the schema accepts an unknown algorithm")
