@@ -5,48 +5,21 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"stackbuild/internal/base/fileid"
 	"stackbuild/internal/image/oci"
 )
 
-const (
-	// timestampGranularity is that of the coarsest filesystems.
-	// Two writes this close together can have the same time.
-	timestampGranularity = 2 * time.Second
-	// stampLifetime bounds how long corruption by the disk itself, which changes no timestamp, can go unnoticed.
-	stampLifetime = 24 * time.Hour
-)
-
-// A fileIdentity changes whenever a file is written or replaced. No program can set the change time back.
-type fileIdentity struct {
-	Device, Inode     uint64
-	Size              int64
-	Modified, Changed int64
-}
-
-func identify(path string) (fileIdentity, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return fileIdentity{}, err
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	return fileIdentity{
-		Device:   stat.Dev,
-		Inode:    stat.Ino,
-		Size:     stat.Size,
-		Modified: stat.Mtim.Nano(),
-		Changed:  stat.Ctim.Nano(),
-	}, nil
-}
+// stampLifetime bounds how long corruption by the disk itself, which changes no timestamp, can go unnoticed.
+const stampLifetime = 24 * time.Hour
 
 // A stamp records that a file had the right content at some time.
 type stamp struct {
-	File     fileIdentity
+	File     fileid.Identity
 	Verified time.Time
 }
 
@@ -64,7 +37,7 @@ func (c *blobChecker) isIntact(ctx context.Context, blob ocispec.Descriptor) boo
 		return false
 	}
 	now := time.Now()
-	file, err := identify(c.blobs.Path(blob.Digest))
+	file, err := fileid.Stat(c.blobs.Path(blob.Digest))
 	if err != nil {
 		return false
 	}
@@ -84,14 +57,14 @@ func (c *blobChecker) recordWritten(blob digest.Digest) {
 	now := time.Now()
 	// Backdating the file makes even an immediate second write change its time.
 	// If that fails, the next run hashes the file.
-	_ = os.Chtimes(path, time.Time{}, now.Add(-2*timestampGranularity))
-	if file, err := identify(path); err == nil {
+	_ = os.Chtimes(path, time.Time{}, now.Add(-2*fileid.Granularity))
+	if file, err := fileid.Stat(path); err == nil {
 		c.record(blob, stamp{File: file, Verified: now})
 	}
 }
 
 // isKnown reports whether this run, or a recent one, has verified the file as it is now.
-func (c *blobChecker) isKnown(blob digest.Digest, file fileIdentity) bool {
+func (c *blobChecker) isKnown(blob digest.Digest, file fileid.Identity) bool {
 	if known, _ := c.verified.Load(blob); known == file {
 		return true
 	}
@@ -107,9 +80,7 @@ func (c *blobChecker) isKnown(blob digest.Digest, file fileIdentity) bool {
 
 // record stores a stamp for this run and for later ones.
 func (c *blobChecker) record(blob digest.Digest, verified stamp) {
-	modified := time.Unix(0, verified.File.Modified)
-	if verified.Verified.Sub(modified) < timestampGranularity {
-		// The file could be written again without a change in its times.
+	if !verified.File.ShowsWritesAfter(verified.Verified) {
 		return
 	}
 	c.verified.Store(blob, verified.File)
