@@ -4,6 +4,7 @@
 // The files are organised by job:
 //
 //	pip.go, conda.go, condasettings.go  read the clients' settings
+//	pipcache.go                         keeps pip's answers from one command to the next
 //	condadefault.go, python.go          ask for the default channel, and run Python
 //	locations.go                        decides where to look for a package
 //	simple.go, simplejson.go            read what a Python index lists
@@ -39,7 +40,7 @@ type Indexes struct {
 // New returns the machine's indexes. To find the conda channel, it may later install py-rattler in the state directory.
 func New(ctx context.Context, home statedir.Dir) *Indexes {
 	return &Indexes{
-		pip:     sync.OnceValues(func() (*Pip, error) { return loadPip(ctx) }),
+		pip:     sync.OnceValues(func() (*Pip, error) { return loadPip(ctx, home) }),
 		conda:   sync.OnceValues(func() (*Conda, error) { return loadConda(ctx, home.Tools()) }),
 		scratch: home.Scratch(),
 	}

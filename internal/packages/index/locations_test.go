@@ -18,7 +18,7 @@ func loadPipWith(t *testing.T, mainIndex string) *Pip {
 	t.Setenv("PIP_INDEX_URL", mainIndex)
 	t.Setenv("PIP_EXTRA_INDEX_URL", "")
 	t.Setenv("PIP_FIND_LINKS", "")
-	pip, err := loadPip(t.Context())
+	pip, err := loadPip(t.Context(), newHome(t))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"stackbuild/internal/base/once"
+	"stackbuild/internal/packages/statedir"
 )
 
 // Pip finds wheels and source archives where the machine's pip would look for them.
@@ -33,18 +34,18 @@ type Pip struct {
 }
 
 // loadPip asks pip for its settings.
-func loadPip(ctx context.Context) (*Pip, error) {
+func loadPip(ctx context.Context, home statedir.Dir) (*Pip, error) {
 	python, err := FindPython()
 	if err != nil {
 		return nil, err
 	}
-	config, err := runPip(ctx, nil, python, "config", "list")
+	program := newPipProgram(ctx, python, home)
+	options, err := program.options(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("ask pip for its settings: %w; install pip for %s", err, python)
+		return nil, err
 	}
-	options := parsePipConfig(string(config))
 
-	builtInIndex := sync.OnceValues(func() (string, error) { return pipDefaultIndex(ctx, python) })
+	builtInIndex := sync.OnceValues(func() (string, error) { return program.builtInIndex(ctx) })
 	locations, err := pipLocations(options, builtInIndex)
 	if err != nil {
 		return nil, err

@@ -30,7 +30,7 @@ func TestADirectoryOfWheelsServesAsAnIndex(t *testing.T) {
 	}
 	t.Setenv("PIP_NO_INDEX", "1")
 	t.Setenv("PIP_FIND_LINKS", dir+" /no/such/directory")
-	pip, err := loadPip(t.Context())
+	pip, err := loadPip(t.Context(), newHome(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,7 +44,7 @@ func TestABadURLIsRefusedWithoutShowingItsPassword(t *testing.T) {
 	for _, variable := range []string{"PIP_PROXY", "PIP_INDEX_URL"} {
 		t.Run(variable, func(t *testing.T) {
 			t.Setenv(variable, "http://user:secret#%@127.0.0.1:1")
-			_, err := loadPip(t.Context())
+			_, err := loadPip(t.Context(), newHome(t))
 			message := fmt.Sprint(err)
 			if strings.Contains(message, "secret") || !strings.Contains(message, "percent-encode") {
 				t.Errorf("got %v", err)
@@ -60,7 +60,7 @@ func TestNoCodeOfTheCurrentDirectoryRuns(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := loadPip(t.Context()); err != nil {
+	if _, err := loadPip(t.Context(), newHome(t)); err != nil {
 		t.Error(err)
 	}
 }
