@@ -3,7 +3,7 @@
 // [Copy] reads those of a copy block or of a package's directory. It leaves out what the project ignores
 // (filter.go, gitignore.go), environments and caches (tools.go) and what stackbuild itself wrote (outputs.go), refuses
 // credentials (credentials.go), and makes sure that symlinks work in the image (links.go). [AddAll] takes a directory
-// as it is.
+// as it is. A [Hasher] gives the digest of either, and reads only the files that have changed.
 //
 // It imports none of its sibling packages. Package index uses it to archive a git checkout.
 package hostfiles
@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -39,29 +38,33 @@ type Request struct {
 	StateDir string
 	// CheckOnly finds what would be left out or refused, and adds no file to the layer.
 	CheckOnly bool
+	// Hasher, if set, hashes the files that are added.
+	Hasher *Hasher
 	// Visit, if set, is called with the relative path of each file and symlink that is taken from a directory.
 	Visit func(relative string)
 }
 
-// A file is an entry of the directory that is being copied.
-type file struct {
-	// host is its absolute path, with no symlink in its directories.
-	host string
-	// relative is its path under the copied directory.
-	relative string
-	mode     fs.FileMode
+// fileAdder returns how the request's regular files are added.
+func (r Request) fileAdder() addFileFunc {
+	switch {
+	case r.CheckOnly:
+		return checkFile
+	case r.Hasher != nil:
+		return r.Hasher.addFile
+	}
+	return addFileChecked
 }
 
 // A copier holds the state of one Copy.
 type copier struct {
 	tree *layer.Tree
 	// root is the copied directory, with its links resolved.
-	root      string
-	to        string
-	filter    *filter
-	leftOut   LeftOut
-	checkOnly bool
-	visit     func(relative string)
+	root    string
+	to      string
+	filter  *filter
+	leftOut LeftOut
+	addFile addFileFunc
+	visit   func(relative string)
 	// entered holds the directories that are being read, to detect a cycle of links.
 	entered []string
 	// credentials lists the files that look like credentials, so that one error can name them all.
@@ -87,7 +90,8 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 		if request.CheckOnly {
 			return nil, nil
 		}
-		return nil, addEntry(ctx, tree, root, request.To, info.Mode())
+		_, err := addEntry(ctx, tree, newFile(root, ".", info), request.To, request.fileAdder())
+		return nil, err
 	}
 
 	filter, err := newFilter(root, request)
@@ -100,7 +104,7 @@ func Copy(ctx context.Context, tree *layer.Tree, request Request) (LeftOut, erro
 		return nil, err
 	}
 	c := &copier{
-		tree: tree, root: root, to: request.To, filter: filter, checkOnly: request.CheckOnly, visit: request.Visit,
+		tree: tree, root: root, to: request.To, filter: filter, addFile: request.fileAdder(), visit: request.Visit,
 	}
 	tree.PutDir(request.To, 0o755)
 	if _, err := c.copyChildren(ctx, file{host: root, relative: "."}, rules, kept); err != nil {
@@ -139,7 +143,7 @@ func (c *copier) copyChildren(ctx context.Context, dir file, rules gitRules, inh
 	c.entered = append(c.entered, dir.host)
 	defer func() { c.entered = c.entered[:len(c.entered)-1] }()
 
-	entries, err := os.ReadDir(dir.host)
+	entries, err := readDir(dir.host)
 	if err != nil {
 		return false, err
 	}
@@ -157,6 +161,12 @@ func (c *copier) copyChildren(ctx context.Context, dir file, rules gitRules, inh
 			mode:     entry.Type(),
 		}
 		reason := c.filter.reasonToLeaveOut(child, rules, inherited, written[entry.Name()])
+		if reason == kept && child.mode.IsRegular() {
+			child.info, err = entry.Info()
+			if err != nil {
+				return false, err
+			}
+		}
 		added, err := c.copyEntry(ctx, child, rules, reason)
 		if err != nil {
 			return false, err
@@ -165,6 +175,21 @@ func (c *copier) copyChildren(ctx context.Context, dir file, rules gitRules, inh
 		belongs = belongs || added || inFreshCheckout
 	}
 	return belongs, nil
+}
+
+// readDir is os.ReadDir, with entries whose Info costs no further system call if they are regular files.
+func readDir(dir string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(dir)
+	for i, entry := range entries {
+		if !entry.Type().IsRegular() {
+			continue
+		}
+		// An error comes back if the file turns out to be wanted.
+		if info, err := entry.Info(); err == nil {
+			entries[i] = fs.FileInfoToDirEntry(info)
+		}
+	}
+	return entries, err
 }
 
 // copyEntry copies one entry or records why it is left out, and reports whether it added anything to the layer.
@@ -190,7 +215,8 @@ func (c *copier) copyEntry(ctx context.Context, f file, rules gitRules, reason R
 	case f.mode.IsDir():
 		return c.copyDirectory(ctx, f, rules, reason)
 	case f.mode.IsRegular():
-		return true, c.copyFile(ctx, f)
+		c.take(f)
+		return true, c.add(ctx, f)
 	}
 	// A socket or a device has no content to copy.
 	return false, nil
@@ -211,7 +237,7 @@ func (c *copier) copyDirectory(ctx context.Context, dir file, rules gitRules, re
 	if err != nil || !belongs {
 		return false, err
 	}
-	return true, addEntry(ctx, c.tree, dir.host, path.Join(c.to, dir.relative), dir.mode)
+	return true, c.add(ctx, dir)
 }
 
 // take records that a file or a symlink is copied.
@@ -222,29 +248,11 @@ func (c *copier) take(f file) {
 	}
 }
 
-func (c *copier) copyFile(ctx context.Context, f file) error {
-	c.take(f)
-	if c.checkOnly {
-		return c.checkFile(f)
+// add adds an entry to the layer, and records it if it looks like a credential that the stack does not name.
+func (c *copier) add(ctx context.Context, f file) error {
+	isCredential, err := addEntry(ctx, c.tree, f, path.Join(c.to, f.relative), c.addFile)
+	if isCredential && !c.filter.isNamed(f.relative) {
+		c.credentials = append(c.credentials, f.relative)
 	}
-	name := path.Join(c.to, f.relative)
-	if err := addEntry(ctx, c.tree, f.host, name, f.mode); err != nil {
-		return err
-	}
-	entry, _ := c.tree.Get(name)
-	return c.checkForCredential(f, entry.Open())
-}
-
-// checkFile looks for a credential in a file that is not added to the layer.
-func (c *copier) checkFile(f file) error {
-	opened, err := os.Open(f.host)
-	if err != nil {
-		return err
-	}
-	defer opened.Close()
-	info, err := opened.Stat()
-	if err != nil {
-		return err
-	}
-	return c.checkForCredential(f, io.NewSectionReader(opened, 0, info.Size()))
+	return err
 }

@@ -9,17 +9,9 @@ import (
 	"stackbuild/internal/base/credential"
 )
 
-// checkForCredential records a file that looks like a credential, unless the stack names it. It looks at the content,
-// and at the file's names in the copy and on the host, which differ for a symlink.
-func (c *copier) checkForCredential(f file, content *io.SectionReader) error {
-	if c.filter.isNamed(f.relative) {
-		return nil
-	}
-	found, err := credential.IsIn(content, "/"+f.relative, f.host)
-	if found {
-		c.credentials = append(c.credentials, f.relative)
-	}
-	return err
+// isCredential looks at a file's content, and at its names in the copy and on the host, which differ for a symlink.
+func (f file) isCredential(content *io.SectionReader) (bool, error) {
+	return credential.IsIn(content, "/"+f.relative, f.host)
 }
 
 // credentialsError lists the files in a form that can be pasted into exclude or include.

@@ -60,7 +60,7 @@ func (c *copier) copyLink(ctx context.Context, link file, reason Reason) (added 
 // keepLink adds a symlink as it is.
 func (c *copier) keepLink(ctx context.Context, link file) (added bool, err error) {
 	c.take(link)
-	return true, addEntry(ctx, c.tree, link.host, path.Join(c.to, link.relative), link.mode)
+	return true, c.add(ctx, link)
 }
 
 // meansTheSameInImage reports whether a link's text is relative,
@@ -150,8 +150,7 @@ func (c *copier) copyLinkTarget(ctx context.Context, link file, target string, r
 		reason = dockerignored
 	}
 
-	resolved := file{host: target, relative: link.relative, mode: info.Mode().Type()}
-	return c.copyEntry(ctx, resolved, rules, reason)
+	return c.copyEntry(ctx, newFile(target, link.relative, info), rules, reason)
 }
 
 // outOfProjectError explains why a link is refused. One cause is that the copied directory is a virtualenv.

@@ -47,7 +47,7 @@ func writtenByStackbuild(dir string, entries []fs.DirEntry) map[string]bool {
 			for _, part := range reportFiles {
 				written[part] = true
 			}
-		case isLockFile(host, names) || isFlatImage(name) || isOwnArchive(host):
+		case isLockFile(host, names) || isFlatImage(name) || hasSizeOfArchive(entry) && isOwnArchive(host):
 			written[name] = true
 		}
 	}
@@ -113,6 +113,13 @@ func readStart(host string) []byte {
 }
 
 func startContains(host, text string) bool { return bytes.Contains(readStart(host), []byte(text)) }
+
+// hasSizeOfArchive reports whether a file consists of whole blocks, as a tar archive does. It spares opening the rest.
+func hasSizeOfArchive(entry fs.DirEntry) bool {
+	const blockSize = 512
+	info, err := entry.Info()
+	return err == nil && info.Size() > 0 && info.Size()%blockSize == 0
+}
 
 // isOwnArchive reports whether a file is a bundle, or an archive of images with stackbuild's fixed date.
 func isOwnArchive(host string) bool {

@@ -123,6 +123,9 @@ func (p *Planner) summarize(ctx context.Context, copied stack.Copy) (workspace.C
 	if !p.options.Measure {
 		return p.workspace.CheckCopy(ctx, copied)
 	}
+	if !p.options.RereadFiles {
+		return p.workspace.HashCopy(ctx, copied)
+	}
 	tree := layer.NewTree(p.workspace.Home.Scratch())
 	defer tree.Close()
 	return p.workspace.ReadCopy(ctx, tree, copied)

@@ -51,6 +51,8 @@ type Options struct {
 	// Measure fetches each framework wheel, even one that the catalogue knows, and hashes the files that a stack
 	// copies. A cell can be built only if it was planned with Measure.
 	Measure bool
+	// RereadFiles makes Measure hash even the files whose size and times show no change.
+	RereadFiles bool
 	// FromBundle is set if the inputs come from a bundle, which holds no pins file.
 	FromBundle bool
 }

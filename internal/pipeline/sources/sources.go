@@ -132,11 +132,8 @@ func cacheKey(hash string, request Request) string {
 }
 
 func (r *Reader) hashDirectory(ctx context.Context, dir stack.Copy) (*recipe.CopiedFiles, error) {
-	tree := layer.NewTree(r.workspace.Home.Scratch())
-	defer tree.Close()
-
 	dir.To = stack.ExtensionSource
-	summary, err := r.workspace.ReadCopy(ctx, tree, dir)
+	summary, err := r.workspace.HashCopy(ctx, dir)
 	return &recipe.CopiedFiles{Copy: dir, Hash: summary.Digest}, err
 }
 
