@@ -81,7 +81,9 @@ func (a *app) pinCommand() *cobra.Command {
 	flags.StringArrayVar(&request.Contains, "contains", nil,
 		"list the pinned images that hold a package or library, given as `NAME[RANGE]` (repeatable)")
 	flags.BoolVar(&request.Strict, "strict", false, "fail on warnings")
-	flags.BoolVar(&request.Offline, "offline", false, "do not download the program that writes SIF files")
+	// Scripts for release 0.1.0 may give this flag, which kept it from downloading mksquashfs.
+	flags.Bool("offline", false, "")
+	_ = flags.MarkHidden("offline")
 	addAcceptWaiverFlag(command, &request.AcceptWaivers)
 	return command
 }

@@ -9,7 +9,7 @@
 //	archive     OCI and Docker archives
 //	registry    registries, with TLS, credentials and retries
 //	containerd  containerd's content store
-//	flat        SIF and squashfs files, which a flat.Packer writes
+//	flat        SIF and squashfs files, which flat.Pack writes
 //
 // Below them, layer builds and merges layers, squashfs reads that filesystem, shellenv reads an image's environment
 // scripts, and localfile opens and checks the user's files.

@@ -139,14 +139,10 @@ func Build(ctx context.Context, env Environment, request BuildRequest) (BuildRes
 }
 
 func openPublisher(ctx context.Context, env Environment, request BuildRequest) (*publish.Publisher, error) {
-	packer, err := store.NewPacker(env.Offline)
-	if err != nil {
-		return nil, err
-	}
 	return publish.Open(ctx, request.Publish, publish.Transport{
 		Access:       env.Access,
 		Verification: oci.Verification{Thorough: request.NoCache, Cache: env.Home},
-		Packer:       packer,
+		Scratch:      env.Home.Scratch(),
 		Download:     store.New(ctx, env.Home, env.Offline, env.Progress).Get,
 	})
 }

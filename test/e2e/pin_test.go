@@ -22,7 +22,7 @@ import (
 	"stackbuild/test/harness"
 )
 
-// These tests of pins use synthetic images, as those of the cli tier do, but need mksquashfs to be downloaded.
+// These tests of pins use synthetic images, as those of the cli tier do, and install them as SIF files.
 
 // installedSIF returns the path of an image's file in an installation.
 func installedSIF(dir string, pinned digest.Digest) string {

@@ -21,10 +21,9 @@ const SitePackages = "/opt/env/lib/python3.11/site-packages/"
 type Admin struct{ Machine }
 
 // NewAdmin returns an admin with no images and no pins.
-// All admins share a state directory, so that mksquashfs is downloaded at most once.
 func NewAdmin(t *testing.T) Admin {
 	t.Helper()
-	m := NewMachine(t).WithStateDir(sharedStateDir())
+	m := NewMachine(t)
 	m.WriteSite(t, "topaz", `runtime = "apptainer"`, `cpu = ["avx2"]`)
 	return Admin{Machine: m}
 }

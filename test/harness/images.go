@@ -23,10 +23,10 @@ import (
 
 	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/image"
+	"stackbuild/internal/image/flat"
 	"stackbuild/internal/image/imagetest"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
-	"stackbuild/internal/packages/store"
 	"stackbuild/test/check"
 )
 
@@ -135,11 +135,10 @@ func (m Machine) ociReference(dir, tag string) oci.Reference {
 }
 
 // Pack writes an image as a SIF or squashfs file in the project directory, as `build --to` does.
-// It returns the file's digest. It downloads mksquashfs.
+// It returns the file's digest.
 func (m Machine) Pack(t *testing.T, source *oci.Image, form oci.Form, name string) digest.Digest {
 	t.Helper()
-	packer := check.Must(store.NewPacker(false))
-	file, err := packer.Pack(t.Context(), source, oci.Reference{Form: form, Location: m.Path(name)})
+	file, err := flat.Pack(t.Context(), source, oci.Reference{Form: form, Location: m.Path(name)})
 	check.NoError(t, err)
 	check.NoError(t, file.Commit())
 	return digest.FromString(m.Read(name))

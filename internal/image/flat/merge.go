@@ -3,57 +3,70 @@ package flat
 import (
 	"archive/tar"
 	"context"
-	"io"
-	"time"
 
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/image/squashfs"
 )
 
-// A mergedRoot is the root filesystem of a flat image. It holds where each file's content is, and not the content.
+// A mergedRoot is the root filesystem of a flat image. The content of its files is in the writer.
 type mergedRoot struct {
-	tree *layer.RootFS[fileInfo]
+	tree   *layer.RootFS[squashfs.File]
+	writer *squashfs.Writer
 }
 
-// fileInfo is what a mergedRoot knows about a file, link or directory.
-type fileInfo struct {
-	mode    int64
-	modTime time.Time
-	size    int64
-
-	// A regular file's content is at position in the image, unless isAdded is set. Then it is in content.
-	position oci.Position
-	isAdded  bool
-	content  string
+// A storedMember is a member of a layer whose content has been given to the writer.
+type storedMember struct {
+	oci.Member
+	file squashfs.File
 }
 
-func newMergedRoot() mergedRoot {
-	return mergedRoot{tree: layer.NewRootFS[fileInfo]()}
-}
+// mergeLayers gives a writer the content of every layer, and returns the root that a container would see.
+func mergeLayers(ctx context.Context, image *oci.Image, writer *squashfs.Writer) (mergedRoot, error) {
+	root := mergedRoot{tree: layer.NewRootFS[squashfs.File](), writer: writer}
 
-// mergeLayers reads the headers of every layer, and returns the root that a container would see.
-func mergeLayers(ctx context.Context, image *oci.Image) (mergedRoot, error) {
-	root := newMergedRoot()
-	for index := range image.Manifest.Layers {
-		root.tree.StartLayer()
-		if err := image.WalkLayer(ctx, index, root.apply); err != nil {
+	// The writer has to move all that follows a file that an upper layer hides, so the large layers go first.
+	layers := make([][]storedMember, len(image.Manifest.Layers))
+	for _, index := range image.LargestLayersFirst() {
+		err := image.WalkLayer(ctx, index, func(member oci.Member) error {
+			stored, err := root.store(member)
+			layers[index] = append(layers[index], stored)
+			return err
+		})
+		if err != nil {
 			return mergedRoot{}, err
+		}
+	}
+
+	for _, members := range layers {
+		root.tree.StartLayer()
+		for _, member := range members {
+			if err := root.apply(member); err != nil {
+				return mergedRoot{}, image.Reference.ExplainCorruption(err)
+			}
 		}
 	}
 	return root, nil
 }
 
-func (r mergedRoot) apply(member oci.Member) error {
+func (r mergedRoot) store(member oci.Member) (storedMember, error) {
 	header := member.Header
-	info := fileInfo{mode: modeAsRoot(header), modTime: header.ModTime, position: member.Position}
+	stored := storedMember{Member: member, file: squashfs.File{Mode: modeAsRoot(header), ModTime: header.ModTime}}
+	// The reader would keep the layer's decompressor in memory.
+	stored.Content = nil
+	var err error
 	if member.IsRegular() {
-		info.size = header.Size
+		stored.file.Content, err = r.writer.AddContent(member.Content, header.Size)
 	}
-	if err := oci.ApplyMember(r.tree, member, info); err != nil {
+	return stored, err
+}
+
+func (r mergedRoot) apply(member storedMember) error {
+	if err := oci.ApplyMember(r.tree, member.Member, member.file); err != nil {
 		return err
 	}
 
-	switch header.Typeflag {
+	switch member.Header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeDir, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo:
 	default:
 		// A runtime brings its own devices, and one with no privilege could not unpack these.
@@ -74,77 +87,4 @@ func modeAsRoot(header *tar.Header) int64 {
 		mode &^= setgid
 	}
 	return mode
-}
-
-// writeTar writes the root as one tar. The regular files of the image come last, in the order of its layers,
-// so that their content can be streamed from a second reading of the layers and nothing is spooled.
-func (r mergedRoot) writeTar(ctx context.Context, image *oci.Image, w io.Writer) error {
-	writer := tar.NewWriter(w)
-	// Several names with the same position are hard links.
-	headersAt := map[oci.Position][]tar.Header{}
-	for name, node := range r.tree.All() {
-		header := headerOf(name, node)
-		if node.Type == tar.TypeReg && !node.Value.isAdded {
-			position := node.Value.position
-			headersAt[position] = append(headersAt[position], header)
-			continue
-		}
-		if err := writer.WriteHeader(&header); err != nil {
-			return err
-		}
-		if _, err := io.WriteString(writer, node.Value.content); err != nil {
-			return err
-		}
-	}
-
-	buffer := make([]byte, layer.CopyBufferSize)
-	for index := range image.Manifest.Layers {
-		err := image.WalkLayer(ctx, index, func(member oci.Member) error {
-			return writeFile(writer, headersAt[member.Position], member.Content, buffer)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return writer.Close()
-}
-
-func headerOf(name string, node *layer.Node[fileInfo]) tar.Header {
-	info := node.Value
-	if node.Implicit {
-		info = fileInfo{mode: layer.PlainDirectory.Mode, modTime: layer.Epoch}
-	}
-	return tar.Header{
-		Typeflag: node.Type,
-		Name:     name[1:],
-		Linkname: node.Link(),
-		Mode:     info.mode,
-		ModTime:  info.modTime,
-		Size:     info.size,
-		Format:   tar.FormatGNU,
-	}
-}
-
-// writeFile writes content under the first of some headers, and the others as hard links to it.
-func writeFile(writer *tar.Writer, headers []tar.Header, content io.Reader, buffer []byte) error {
-	if len(headers) == 0 {
-		return nil
-	}
-	original := &headers[0]
-	if err := writer.WriteHeader(original); err != nil {
-		return err
-	}
-	if _, err := io.CopyBuffer(writer, content, buffer); err != nil {
-		return err
-	}
-
-	for _, link := range headers[1:] {
-		link.Typeflag = tar.TypeLink
-		link.Linkname = original.Name
-		link.Size = 0
-		if err := writer.WriteHeader(&link); err != nil {
-			return err
-		}
-	}
-	return nil
 }

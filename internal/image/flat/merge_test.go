@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,8 +15,8 @@ import (
 
 	"stackbuild/internal/abi/platform"
 	"stackbuild/internal/base/errkind"
-	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/image/squashfs"
 )
 
 func check(t *testing.T, err error) {
@@ -71,15 +73,40 @@ func imageOf(t *testing.T, layers ...[]member) *oci.Image {
 	return image
 }
 
-// listTar returns the tar of a root as sorted lines of "NAME MODE CONTENT-OR-LINK".
-func listTar(t *testing.T, root mergedRoot, image *oci.Image) []string {
+// packed writes an image as a squashfs, and returns the file's path.
+func packed(t *testing.T, image *oci.Image) (string, error) {
 	t.Helper()
-	var buffer bytes.Buffer
-	check(t, root.writeTar(t.Context(), image, &buffer))
+	target := oci.Reference{Form: oci.Squashfs, Location: filepath.Join(t.TempDir(), "image.sqsh")}
+	written, err := Pack(t.Context(), image, target)
+	if err != nil {
+		return "", err
+	}
+	return target.Location, written.Commit()
+}
+
+// listMerged writes an image's merged layers as a squashfs, and lists that.
+func listMerged(t *testing.T, image *oci.Image) []string {
+	t.Helper()
+	output, err := os.Create(filepath.Join(t.TempDir(), "merged.sqsh"))
+	check(t, err)
+	defer output.Close()
+	root, err := mergeLayers(t.Context(), image, squashfs.NewWriter(output, 0))
+	check(t, err)
+	_, err = root.writer.Finish(t.Context(), root.tree)
+	check(t, err)
+	return listSquashfs(t, output.Name())
+}
+
+// listSquashfs returns the entries of a file as sorted lines of "NAME MODE CONTENT-OR-LINK".
+func listSquashfs(t *testing.T, path string) []string {
+	t.Helper()
+	image, err := Open(t.Context(), oci.Reference{Form: oci.Squashfs, Location: path})
+	check(t, err)
+	defer image.Close()
 	var lines []string
-	check(t, layer.WalkTar(&buffer, func(_ int, header *tar.Header, content io.Reader) error {
-		data, err := io.ReadAll(content)
-		lines = append(lines, fmt.Sprintf("%s %o %s%s", header.Name, header.Mode, header.Linkname, data))
+	check(t, image.WalkLayer(t.Context(), 0, func(m oci.Member) error {
+		data, err := io.ReadAll(m.Content)
+		lines = append(lines, fmt.Sprintf("%s %o %s%s", m.Path[1:], m.Header.Mode, m.Header.Linkname, data))
 		return err
 	}))
 	slices.Sort(lines)
@@ -114,7 +141,7 @@ func TestLayersMergeAsInAContainer(t *testing.T) {
 		"a file is written through a link, inside the root": {
 			lower: []member{special(tar.TypeSymlink, "lib", "../../usr/lib")},
 			upper: []member{file("lib/a", "1")},
-			want:  []string{"lib 0 ../../usr/lib", "usr 755 ", "usr/lib 755 ", "usr/lib/a 0 1"},
+			want:  []string{"lib 777 ../../usr/lib", "usr 755 ", "usr/lib 755 ", "usr/lib/a 0 1"},
 		},
 		"only root's programs stay setuid, and devices go": {
 			lower: []member{withMode(file("root", "1"), 0o4750, 0), withMode(file("user", "2"), 0o4750, 1000)},
@@ -122,10 +149,8 @@ func TestLayersMergeAsInAContainer(t *testing.T) {
 			want:  []string{"root 4750 1", "user 750 2"},
 		},
 	} {
-		image := imageOf(t, test.lower, test.upper)
-		root, err := mergeLayers(t.Context(), image)
-		check(t, err)
-		if got := listTar(t, root, image); !slices.Equal(got, test.want) {
+		got := listMerged(t, imageOf(t, test.lower, test.upper))
+		if !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
@@ -133,11 +158,13 @@ func TestLayersMergeAsInAContainer(t *testing.T) {
 
 func TestLayersThatCannotMergeAreRefused(t *testing.T) {
 	for want, members := range map[string][]member{
-		"not a directory":  {special(tar.TypeSymlink, "loop", "loop"), file("loop/a", "")},
-		"which is missing": {special(tar.TypeLink, "a", "missing")},
-		"points outside":   {file("../a", "")},
+		"not a directory":     {special(tar.TypeSymlink, "loop", "loop"), file("loop/a", "")},
+		"which is missing":    {special(tar.TypeLink, "a", "missing")},
+		"points outside":      {file("../a", "")},
+		"limit of 256 bytes":  {file(strings.Repeat("a", 257), "")},
+		"limit of 4095 bytes": {special(tar.TypeSymlink, "a", strings.Repeat("b/", 2048))},
 	} {
-		_, err := mergeLayers(t.Context(), imageOf(t, members))
+		_, err := packed(t, imageOf(t, members))
 		if errkind.ExitStatus(err) != errkind.ExitUsage || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a usage error with %q", err, want)
 		}
@@ -146,13 +173,27 @@ func TestLayersThatCannotMergeAreRefused(t *testing.T) {
 
 func TestMountPointsAreAddedOnlyWhereMissing(t *testing.T) {
 	image := imageOf(t, []member{file("etc/hosts", "mine"), special(tar.TypeSymlink, "home", "users")})
-	root, err := mergeLayers(t.Context(), image)
+	path, err := packed(t, image)
 	check(t, err)
-	check(t, root.addRuntimeFiles(image, oci.Squashfs))
-	lines := listTar(t, root, image)
-	for _, want := range []string{"etc/hosts 0 mine", "home 0 users", "etc/resolv.conf 644 ", "var/tmp 1777 "} {
+	lines := listSquashfs(t, path)
+	for _, want := range []string{"etc/hosts 0 mine", "home 777 users", "etc/resolv.conf 644 ", "var/tmp 1777 "} {
 		if !slices.Contains(lines, want) {
 			t.Errorf("%q is not in %q", want, lines)
 		}
+	}
+}
+
+func TestAHiddenFileLeavesNoTrace(t *testing.T) {
+	// Both are too short to be compressed.
+	const secret, kept = "the secret", "what is kept"
+	image := imageOf(t,
+		[]member{file("a", kept), file("key", secret), file("z", kept), file("last", strings.Repeat(secret, 2))},
+		[]member{file(".wh.key", ""), file("last", "")})
+	path, err := packed(t, image)
+	check(t, err)
+	content, err := os.ReadFile(path)
+	check(t, err)
+	if bytes.Contains(content, []byte(secret)) || bytes.Count(content, []byte(kept)) != 2 {
+		t.Errorf("the file holds %q", content)
 	}
 }

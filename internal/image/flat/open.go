@@ -2,8 +2,8 @@
 // files of enroot.
 //
 // Both are one squashfs, which a SIF file wraps in a header. What an OCI image has in its configuration, they have in
-// files that the runtime reads. [Open] turns those files back into a configuration. A [Packer] merges an image's
-// layers, adds those files, and feeds the result to mksquashfs.
+// files that the runtime reads. [Open] turns those files back into a configuration. [Pack] merges an image's
+// layers into a squashfs, and adds those files.
 package flat
 
 import (

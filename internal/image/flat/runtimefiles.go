@@ -18,6 +18,7 @@ import (
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/image/shellenv"
+	"stackbuild/internal/image/squashfs"
 )
 
 var (
@@ -77,16 +78,14 @@ func (r mergedRoot) addRuntimeFiles(image *oci.Image, form oci.Form) error {
 		if file.onlyIfMissing && r.tree.Lookup(file.path) != nil {
 			continue
 		}
-		info := fileInfo{
-			mode:    file.mode,
-			modTime: layer.Epoch,
-			size:    int64(len(file.content)),
-			isAdded: true,
-			content: file.content,
-		}
-		member := layer.Member[fileInfo]{Path: file.path, Type: tar.TypeReg, Value: info}
-		if file.isDir {
-			member.Type = tar.TypeDir
+		info := squashfs.File{Mode: file.mode, ModTime: layer.Epoch}
+		member := layer.Member[squashfs.File]{Path: file.path, Type: tar.TypeDir, Value: info}
+		if !file.isDir {
+			member.Type = tar.TypeReg
+			member.Value.Content, err = r.writer.AddContent(strings.NewReader(file.content), int64(len(file.content)))
+			if err != nil {
+				return err
+			}
 		}
 		if err := r.tree.Add(member); err != nil {
 			return oci.Corruptf("%w", err)

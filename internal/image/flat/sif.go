@@ -2,9 +2,10 @@ package flat
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -22,9 +23,8 @@ const (
 	sifCountOffset    = 88
 	maxSIFDescriptors = 4096
 
-	// sifHeadroom is left before the squashfs. It is more than a SIF header needs, so the library moves the squashfs
-	// towards the start of the same file, and no second copy counts against a quota.
-	sifHeadroom = 64 << 10
+	// sifPartitionOffset is where the first object of a SIF file starts, after the header and 48 descriptors.
+	sifPartitionOffset = 32 << 10
 )
 
 // rootPartition returns the squashfs inside a SIF file.
@@ -91,14 +91,9 @@ func hasDescriptor(container *sif.FileImage, selector sif.DescriptorSelectorFunc
 	return err == nil
 }
 
-// wrapInSIF turns a file that holds an image's squashfs after sifHeadroom into a SIF file.
-func wrapInSIF(ctx context.Context, image *oci.Image, file *os.File) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	root := layer.Interruptible(ctx, io.NewSectionReader(file, sifHeadroom, info.Size()-sifHeadroom))
-	partition, err := sif.NewDescriptorInput(sif.DataPartition, root,
+// wrapInSIF turns a file that holds an image's squashfs at sifPartitionOffset into a SIF file.
+func wrapInSIF(image *oci.Image, file *os.File, size int64) error {
+	partition, err := sif.NewDescriptorInput(sif.DataPartition, writtenPartition{file: file, size: size},
 		sif.OptPartitionMetadata(sif.FsSquash, sif.PartPrimSys, image.Platform().GOARCH))
 	if err != nil {
 		return err
@@ -110,16 +105,33 @@ func wrapInSIF(ctx context.Context, image *oci.Image, file *os.File) error {
 
 	// The ID and the time are fixed, so that the bytes depend only on the image.
 	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(image.Descriptor.Digest))
-	container, err := sif.CreateContainer(file,
+	_, err = sif.CreateContainer(file,
 		sif.OptCreateWithID(id.String()),
 		sif.OptCreateWithTime(layer.Epoch),
 		sif.OptCreateWithLaunchScript("#!/usr/bin/env run-singularity\n"),
 		sif.OptCreateWithDescriptors(partition, metadata),
 		sif.OptCreateWithCloseOnUnload(false))
-	if err != nil {
-		return err
+	return err
+}
+
+// A writtenPartition is content that is in its place already. When the library copies it, it only seeks past it.
+type writtenPartition struct {
+	file *os.File
+	size int64
+}
+
+// WriteTo implements [io.WriterTo], which [io.Copy] prefers to Read.
+func (p writtenPartition) WriteTo(io.Writer) (int64, error) {
+	end, err := p.file.Seek(p.size, io.SeekCurrent)
+	if err == nil && end != sifPartitionOffset+p.size {
+		return 0, fmt.Errorf("the SIF partition would start at %d, and not at %d", end-p.size, sifPartitionOffset)
 	}
-	return file.Truncate(container.DataOffset() + container.DataSize())
+	return p.size, err
+}
+
+// Read implements [io.Reader].
+func (writtenPartition) Read([]byte) (int, error) {
+	return 0, errors.ErrUnsupported
 }
 
 // inspectMetadata returns the object from which `apptainer inspect` answers without starting the container.

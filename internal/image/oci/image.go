@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,17 @@ func (i *Image) Size() int64 {
 		size += blob.Size
 	}
 	return size
+}
+
+// LargestLayersFirst returns the indexes of the layers, by decreasing size.
+func (i *Image) LargestLayersFirst() []int {
+	blobs := i.Manifest.Layers
+	indexes := make([]int, len(blobs))
+	for index := range indexes {
+		indexes[index] = index
+	}
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(blobs[b].Size, blobs[a].Size) })
+	return indexes
 }
 
 // Layers returns the image's layers, each with the given name.

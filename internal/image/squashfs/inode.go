@@ -10,6 +10,9 @@ import (
 const (
 	maxNameBytes = 256
 	maxPathBytes = 4096
+	maxRunLength = 256
+	// unstoredListingBytes is what a directory's size counts for "." and "..", which are not stored.
+	unstoredListingBytes = 3
 )
 
 // An inodeAddress is the offset of a metadata block in the inode table, and in the low 16 bits an offset in that block.
@@ -20,6 +23,7 @@ const (
 	basicDirectory    = 1
 	basicFile         = 2
 	basicSymlink      = 3
+	basicPipe         = 6
 	extendedDirectory = 8
 	extendedFile      = 9
 	extendedSymlink   = 10
@@ -52,15 +56,43 @@ type tail struct {
 // noFragment is the Fragment of a file whose end has a block of its own.
 const noFragment = 1<<32 - 1
 
+// These records are both read and written. Each has the layout that it has in the file.
+type (
+	inodeHeader struct {
+		Type, Mode       uint16
+		_, _             uint16 // indexes of the user and the group
+		Modified, Number uint32
+	}
+	extendedDirectoryRecord struct {
+		Links, Size, Block, Parent uint32
+		_                          uint16 // index count
+		Offset                     uint16
+		Attributes                 uint32
+	}
+	extendedFileRecord struct {
+		Start, Size int64
+		_           int64 // bytes in holes
+		Links       uint32
+		Tail        tail
+		Attributes  uint32
+	}
+	symlinkRecord struct {
+		Links, Size uint32
+	}
+	runHeader struct {
+		LastIndex, InodeBlock, Number uint32
+	}
+	entryHeader struct {
+		InodeOffset         uint16
+		NumberOffset        int16
+		Type, LastNameIndex uint16
+	}
+)
+
 // inodeAt reads an inode: a header that all types share, and then a record that depends on the type.
 func (r *reader) inodeAt(address inodeAddress) (inode, error) {
 	c := &cursor{reader: r, block: r.super.InodeTable + int64(address>>16), offset: int(uint16(address))}
-	var header struct {
-		Type, Mode uint16
-		_, _       uint16 // user and group
-		Modified   uint32
-		_          uint32 // inode number
-	}
+	var header inodeHeader
 	if err := c.decode(&header); err != nil {
 		return inode{}, err
 	}
@@ -101,13 +133,7 @@ func (r *reader) decodeBasicDirectory(c *cursor) (inode, error) {
 }
 
 func (r *reader) decodeExtendedDirectory(c *cursor) (inode, error) {
-	var record struct {
-		_           uint32 // link count
-		Size, Block uint32
-		_           uint32 // parent
-		_           uint16 // index count
-		Offset      uint16
-	}
+	var record extendedDirectoryRecord
 	err := c.decode(&record)
 	return r.directoryInode(record.Block, record.Offset, int64(record.Size)), err
 }
@@ -134,13 +160,7 @@ func decodeBasicFile(c *cursor) (inode, error) {
 }
 
 func decodeExtendedFile(c *cursor) (inode, error) {
-	var record struct {
-		Start, Size int64
-		_           int64 // bytes in holes
-		Links       uint32
-		Tail        tail
-		_           uint32 // extended attributes
-	}
+	var record extendedFileRecord
 	err := c.decode(&record)
 	return inode{
 		tarType:    tar.TypeReg,
@@ -153,10 +173,7 @@ func decodeExtendedFile(c *cursor) (inode, error) {
 }
 
 func decodeSymlink(c *cursor) (inode, error) {
-	var record struct {
-		_    uint32 // link count
-		Size uint32
-	}
+	var record symlinkRecord
 	if err := c.decode(&record); err != nil {
 		return inode{}, err
 	}
@@ -168,19 +185,13 @@ func decodeSymlink(c *cursor) (inode, error) {
 // A listing is a series of runs. Each is a header and then entries whose inodes are in the same metadata block.
 func (r *reader) list(dir inode, visit func(name string, address inodeAddress) error) error {
 	const (
-		// A directory's size counts 3 bytes for "." and "..", which are not stored.
-		unstoredBytes    = 3
 		runHeaderBytes   = 12
 		entryHeaderBytes = 8
-		maxRunLength     = 256
 	)
 	c := &dir.records
 	count := 0
-	for left := dir.size - unstoredBytes; left > 0; left -= runHeaderBytes {
-		var run struct {
-			LastIndex, InodeBlock uint32
-			_                     uint32 // inode number
-		}
+	for left := dir.size - unstoredListingBytes; left > 0; left -= runHeaderBytes {
+		var run runHeader
 		if err := c.decode(&run); err != nil {
 			return err
 		}
@@ -207,11 +218,7 @@ func (r *reader) list(dir inode, visit func(name string, address inodeAddress) e
 }
 
 func decodeDirectoryEntry(c *cursor) (name string, inodeOffset uint16, err error) {
-	var entry struct {
-		InodeOffset   uint16
-		_, _          uint16 // inode number and type
-		LastNameIndex uint16
-	}
+	var entry entryHeader
 	if err := c.decode(&entry); err != nil {
 		return "", 0, err
 	}

@@ -9,6 +9,8 @@ import (
 const (
 	metadataBlockBytes = 8 << 10
 	maxCachedMetadata  = 1024
+	// uncompressedMetadataFlag is set in the stored size of a metadata block that is not compressed.
+	uncompressedMetadataFlag = 1 << 15
 )
 
 // A reader is one pass over an FS, with its own caches. It is not safe for concurrent use.
@@ -38,10 +40,9 @@ func (r *reader) metadataAt(offset int64) (metadataBlock, error) {
 	if err != nil {
 		return metadataBlock{}, err
 	}
-	const uncompressedFlag = 1 << 15
 	header := int(binary.LittleEndian.Uint16(prefix))
-	size := header &^ uncompressedFlag
-	data, err := r.readBlock(offset+2, size, header&uncompressedFlag == 0, metadataBlockBytes)
+	size := header &^ uncompressedMetadataFlag
+	data, err := r.readBlock(offset+2, size, header&uncompressedMetadataFlag == 0, metadataBlockBytes)
 	if err != nil {
 		return metadataBlock{}, err
 	}

@@ -1,5 +1,6 @@
-// Package squashfs reads a squashfs 4 filesystem that may be corrupt.
+// Package squashfs reads a squashfs 4 filesystem that may be corrupt, and writes one (write.go).
 // The Go libraries for the format allocate whatever size the file states, which no recover can undo.
+// mksquashfs would need the layers of an image merged first, and its zlib is several times slower.
 //
 // A squashfs starts with a superblock, which points to tables of inodes, directories and fragments. The tables are
 // stored in compressed metadata blocks of 8 KiB. A file's content is a series of data blocks, and its last, partial
@@ -23,7 +24,7 @@ func corruptf(format string, args ...any) error {
 	return CorruptError{fmt.Errorf(format, args...)}
 }
 
-// superblock has the layout of the start of the file. The blank fields are not needed.
+// superblock has the layout of the start of the file.
 type superblock struct {
 	Magic          [4]byte
 	InodeCount     uint32
@@ -32,18 +33,18 @@ type superblock struct {
 	FragmentCount  uint32
 	Compression    uint16
 	BlockLog       uint16
-	_              uint16 // flags
-	_              uint16 // number of owner IDs
+	Flags          uint16
+	OwnerCount     uint16
 	MajorVersion   uint16
 	_              uint16 // minor version
 	Root           inodeAddress
 	BytesUsed      int64
-	_              int64 // table of owner IDs
-	_              int64 // table of extended attributes
+	OwnerTable     int64
+	AttributeTable int64
 	InodeTable     int64
 	DirectoryTable int64
 	FragmentTable  int64
-	_              int64 // export table
+	ExportTable    int64
 }
 
 // An FS is an opened filesystem. It is safe for concurrent use.

@@ -2,7 +2,6 @@ package squashfs
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -13,22 +12,12 @@ import (
 
 const sampleContent = "hello"
 
-// encode lays out records as the filesystem stores them.
-func encode(records ...any) []byte {
-	var data []byte
-	for _, record := range records {
-		data, _ = binary.Append(data, binary.LittleEndian, record)
-	}
-	return data
-}
-
 func uncompressedMetadata(data []byte) []byte {
 	return encode(uint16(len(data)|1<<15), data)
 }
 
 // sampleFilesystem returns an uncompressed squashfs with the file /f and the symbolic link /l to it.
 func sampleFilesystem() []byte {
-	superblockBytes := binary.Size(superblock{})
 	inodeHeader := func(inodeType uint16) []byte {
 		return encode([]uint16{inodeType, 0o755, 0, 0}, []uint32{0, 0})
 	}
@@ -49,8 +38,8 @@ func sampleFilesystem() []byte {
 		Compression:    1,
 		MajorVersion:   4,
 		Root:           inodeAddress(len(file) + len(link)),
-		InodeTable:     int64(superblockBytes + len(sampleContent)),
-		DirectoryTable: int64(superblockBytes + len(sampleContent) + len(inodes)),
+		InodeTable:     superblockBytes + int64(len(sampleContent)),
+		DirectoryTable: superblockBytes + int64(len(sampleContent)+len(inodes)),
 	}
 	return encode(super, []byte(sampleContent), inodes, uncompressedMetadata(listing))
 }

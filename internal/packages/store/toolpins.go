@@ -9,7 +9,6 @@ import (
 type toolSet struct {
 	runc       Tool
 	uv         Tool
-	mksquashfs Tool
 	micromamba Tool
 	// emulators has QEMU for each other platform that it can run, with all the libraries that it loads.
 	emulators map[platform.Platform]Tool
@@ -31,21 +30,6 @@ var pinnedTools = map[string]toolSet{
 				"47d682b9f6d6ec9eb1a6e6c3e75ea6273e899e78fb7fc59f81d39745009fbc60"),
 			condaFile(platform.AMD64, "libgcc", "16.2.0", "ha9f2e26_7.conda", 1058444,
 				"e031634c3a928f9594eba868bc46ef5230d6571a364a0c63215b06c4563bfcea"),
-		},
-		// Another release of mksquashfs, or of its zlib, may write different bytes for the same image.
-		mksquashfs: Tool{
-			condaFile(platform.AMD64, "squashfs-tools", "4.7.5", "h7b2cdf3_0.conda", 282115,
-				"26ff56e6971967fb3db558522bd7c48be138a6dd4d89a3f0d1da7fc193f2fa85"),
-			condaFile(platform.AMD64, "libzlib", "1.3.2", "h25fd6f3_3.conda", 63713,
-				"eb8a0db0aa570124f7d2a93d7c7f596e3390df5e047818d873baad32985fc736"),
-			condaFile(platform.AMD64, "liblzma", "5.8.3", "hb03c661_1.conda", 112995,
-				"9787df8c22a59c9a70d3e5a10db9ad663485e75e9ccc3f09bd092cb7b95e0dab"),
-			condaFile(platform.AMD64, "lz4-c", "1.10.0", "hee9eb32_2.conda", 181812,
-				"b8c0e930183e6b7f83cd35ace102f2b8c2f0faae41dc05255dc72f247dfc556a"),
-			condaFile(platform.AMD64, "lzo", "2.10", "hebe6cf0_1003.conda", 191573,
-				"a0a1400198e5302d8367f2ed53437ee3cc41dbc463cb481921ce765578780b7a"),
-			condaFile(platform.AMD64, "zstd", "1.5.7", "hb78ec9c_7.conda", 601301,
-				"47d682b9f6d6ec9eb1a6e6c3e75ea6273e899e78fb7fc59f81d39745009fbc60"),
 		},
 		micromamba: Tool{
 			condaFile(platform.AMD64, "micromamba", "2.9.0", "0.tar.bz2", 6988090,
@@ -71,8 +55,7 @@ var pinnedTools = map[string]toolSet{
 		}},
 	},
 	platform.ARM64.String(): {
-		runc:       onPath("runc"),
-		mksquashfs: onPath("squashfs-tools"),
+		runc: onPath("runc"),
 		// This wheel is the same release as the conda package above, so both platforms resolve alike.
 		uv: Tool{{
 			FileName: "uv-0.12.21-py3-none-manylinux_2_28_aarch64.whl",

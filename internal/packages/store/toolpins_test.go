@@ -13,7 +13,6 @@ func TestEveryPlatformHasEveryTool(t *testing.T) {
 		for name, tool := range map[string]Tool{
 			"runc":       tools.runc,
 			"uv":         tools.uv,
-			"mksquashfs": tools.mksquashfs,
 			"micromamba": tools.micromamba,
 		} {
 			if len(tool) == 0 {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,16 +40,11 @@ var (
 	Runc = hostTools.runc
 	// UV resolves wheels.
 	UV = hostTools.uv
-	// Mksquashfs writes the file system of SIF and squashfs images.
-	Mksquashfs = hostTools.mksquashfs
 )
-
-// programNames maps a package to its program, where the two have different names.
-var programNames = map[string]string{"squashfs-tools": "mksquashfs"}
 
 // ToolPackages lists the packages of every tool.
 func ToolPackages() []lock.File {
-	packages := PackagesOf(hostTools.runc, hostTools.uv, hostTools.mksquashfs, hostTools.micromamba)
+	packages := PackagesOf(hostTools.runc, hostTools.uv, hostTools.micromamba)
 	for _, emulator := range hostTools.emulators {
 		packages = append(packages, emulator...)
 	}
@@ -68,9 +62,9 @@ func (s *Store) Micromamba(ctx context.Context) (string, error) {
 // Tool returns the path of a tool's program. It installs the tool on first use, and again if its files have changed.
 func (s *Store) Tool(ctx context.Context, tool Tool) (string, error) {
 	mainPackage := tool[0]
-	program := cmp.Or(programNames[mainPackage.Name], mainPackage.Name)
+	program := mainPackage.Name
 	if !tool.isPinned() {
-		return findOnPath(program, mainPackage.Name)
+		return findOnPath(program)
 	}
 
 	// runc finds its library by an absolute path, so a state directory that was moved needs a new copy.
@@ -90,11 +84,11 @@ func (s *Store) Tool(ctx context.Context, tool Tool) (string, error) {
 }
 
 // findOnPath returns the absolute path of a program that the user has installed.
-func findOnPath(program, pkg string) (string, error) {
+func findOnPath(program string) (string, error) {
 	found, err := exec.LookPath(program)
 	if err != nil {
-		return "", fmt.Errorf("on %s, stackbuild needs %s on the PATH; install the package %s, "+
-			"from your distribution or from conda-forge", platform.Host().Title, program, pkg)
+		return "", fmt.Errorf("on %s, stackbuild needs %s on the PATH; install it "+
+			"from your distribution or from conda-forge", platform.Host().Title, program)
 	}
 	return filepath.Abs(found)
 }

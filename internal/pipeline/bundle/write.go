@@ -72,7 +72,7 @@ func Write(
 	defer progress.Idle(path)
 
 	progress.Step(path, "fetch", -1)
-	downloads := store.PackagesOf(store.Runc, store.Mksquashfs)
+	downloads := store.PackagesOf(store.Runc)
 	for _, cell := range cells {
 		if cell.Build == nil {
 			continue

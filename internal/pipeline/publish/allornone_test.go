@@ -169,7 +169,7 @@ func TestAFailedPublishRestoresFlatFiles(t *testing.T) {
 	cell := pipelinetest.AcceptedCells("a")[0]
 	publication, err := publisher.Publish(t.Context(), cell, pipelinetest.Image(t, pipelinetest.ImageParts{}))
 	pipelinetest.Check(t, err)
-	// The files are staged directly, so that the test needs no mksquashfs.
+	// The files are staged directly, so that their content is easy to recognise.
 	for _, name := range []string{"old.sqsh", "new.sqsh"} {
 		file, err := stageFile(name, func(w io.Writer) error {
 			_, err := io.WriteString(w, "new")

@@ -17,7 +17,7 @@ import (
 
 // flatFiles holds the SIF files, squashfs files and wheels that one command has staged.
 type flatFiles struct {
-	packer   flat.Packer
+	scratch  string
 	download func(context.Context, lock.File) (string, error)
 
 	mutex sync.Mutex
@@ -32,7 +32,11 @@ type stagedFile struct {
 }
 
 func newFlatFiles(transport Transport) *flatFiles {
-	return &flatFiles{packer: transport.Packer, download: transport.Download, staged: map[oci.Reference][]stagedFile{}}
+	return &flatFiles{
+		scratch:  transport.Scratch,
+		download: transport.Download,
+		staged:   map[oci.Reference][]stagedFile{},
+	}
 }
 
 // flatTemplate returns the path of a flat target. If the target of a SIF or squashfs file is a directory,
@@ -74,7 +78,7 @@ func (f *flatFiles) pack(
 	if to.Form == oci.Wheels {
 		return f.packWheels(ctx, cell, built, to)
 	}
-	file, err := f.packer.Pack(ctx, built, to)
+	file, err := flat.Pack(ctx, built, to)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,6 @@ import (
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image"
 	"stackbuild/internal/image/archive"
-	"stackbuild/internal/image/flat"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/image/registry"
 	"stackbuild/internal/image/signature"
@@ -66,8 +65,8 @@ type Transport struct {
 	Access image.Access
 	// Verification says how to check the blobs that a target already has.
 	Verification oci.Verification
-	// Packer writes SIF and squashfs files.
-	Packer flat.Packer
+	// Scratch is the directory for temporary files.
+	Scratch string
 	// Download returns the path of a locked file, such as a prebuilt wheel that is exported with the compiled ones.
 	Download func(context.Context, lock.File) (string, error)
 }

@@ -77,7 +77,7 @@ func (f *flatFiles) packWheels(
 
 	var files []stagedFile
 	for _, each := range compiled {
-		file, err := packWheel(ctx, built, each, *manifest, to.Location, f.packer.Scratch)
+		file, err := packWheel(ctx, built, each, *manifest, to.Location, f.scratch)
 		if err != nil {
 			discard(files)
 			return nil, err

@@ -68,9 +68,9 @@ func (d Dir) IsCorrupt(ctx context.Context, pinned digest.Digest, form oci.Form)
 }
 
 // AddImage writes an image's file in the given form.
-func (d Dir) AddImage(ctx context.Context, packer flat.Packer, from *oci.Image, form oci.Form) error {
+func (d Dir) AddImage(ctx context.Context, from *oci.Image, form oci.Form) error {
 	to := d.Image(from.Descriptor.Digest, form)
-	file, err := packer.Pack(ctx, from, to)
+	file, err := flat.Pack(ctx, from, to)
 	if err != nil {
 		return fmt.Errorf("write %s: %w", to.Location, err)
 	}

@@ -13,7 +13,6 @@ import (
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/errkind"
 	"stackbuild/internal/image/oci"
-	"stackbuild/internal/packages/store"
 	"stackbuild/internal/site/launch"
 	"stackbuild/internal/site/modulefiles"
 	"stackbuild/internal/site/pins"
@@ -224,16 +223,12 @@ func (in *installer) addImages(ctx context.Context, file *pins.File, entry pins.
 }
 
 func (in *installer) addImage(ctx context.Context, file *pins.File, entry pins.Entry, form oci.Form) error {
-	packer, err := store.NewPacker(in.request.Offline)
-	if err != nil {
-		return err
-	}
 	opened, err := file.Open(ctx, in.request.Access, entry, in.request.Scratch)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	return in.dir.AddImage(ctx, packer, opened, form)
+	return in.dir.AddImage(ctx, opened, form)
 }
 
 // addModule writes the module of an entry whose image is installed, with commands that run the jobs.

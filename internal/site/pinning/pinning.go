@@ -75,8 +75,6 @@ type Request struct {
 	Access image.Access
 	// Scratch is the directory for temporary files.
 	Scratch string
-	// Offline forbids downloading the program that writes SIF files.
-	Offline bool
 	// OnAudit, if it is set, is called as each audit starts, so that the caller can show progress.
 	// The function that it returns is called when the audit ends.
 	OnAudit func() (done func())
