@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -30,10 +32,14 @@ func (s *Store) download(ctx context.Context, file lock.File) (lock.File, error)
 	}
 
 	s.meter.Expect(file.Size)
-	if err := s.downloadSlots.Acquire(ctx, 1); err != nil {
+	slots := s.downloadSlots
+	if file.Size >= largeFile {
+		slots = s.largeDownloadSlots
+	}
+	if err := slots.Acquire(ctx, 1); err != nil {
 		return file, err
 	}
-	defer s.downloadSlots.Release(1)
+	defer slots.Release(1)
 
 	var saved lock.File
 	err := s.Indexes.Download(ctx, file, func(body io.Reader) error {
@@ -112,6 +118,9 @@ func hashMismatchError(file lock.File, actual string) error {
 // copyAndHash copies r to w, and returns the SHA-256 and the size of what it copied.
 func copyAndHash(w io.Writer, r io.Reader) (string, int64, error) {
 	hash := sha256.New()
-	size, err := io.CopyBuffer(io.MultiWriter(w, hash), r, make([]byte, 256<<10))
+	// A TLS connection yields 16 KiB at a time, and it is cheaper to write many of those at once.
+	buffer := bufio.NewWriterSize(io.MultiWriter(w, hash), 256<<10)
+	size, err := buffer.ReadFrom(r)
+	err = cmp.Or(err, buffer.Flush())
 	return hex.EncodeToString(hash.Sum(nil)), size, err
 }

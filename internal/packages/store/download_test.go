@@ -146,3 +146,13 @@ func TestFailuresAreClearAndLeaveNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeFileDoesNotWaitForSmallOnes(t *testing.T) {
+	s, _ := storeWithMirror(t, serve(content))
+	if !s.downloadSlots.TryAcquire(parallelDownloads) {
+		t.Fatal("a slot is taken")
+	}
+	large := pinned
+	large.Size = largeFile
+	mustGet(t, s, large)
+}

@@ -22,7 +22,12 @@ import (
 	"stackbuild/internal/packages/statedir"
 )
 
-const parallelDownloads = 6
+const (
+	parallelDownloads = 6
+	// largeFile is the size from which downloads have slots of their own. The largest file is the last to be unpacked,
+	// so it must not wait behind the others, and nor should they wait for it.
+	largeFile = 256 << 20
+)
 
 // A Store returns files that match their hash, and downloads those that it lacks.
 type Store struct {
@@ -31,9 +36,10 @@ type Store struct {
 	// of pip and conda, and each index page, only once.
 	Indexes *index.Indexes
 
-	offline       bool
-	meter         Meter
-	downloadSlots *semaphore.Weighted
+	offline            bool
+	meter              Meter
+	downloadSlots      *semaphore.Weighted
+	largeDownloadSlots *semaphore.Weighted
 	// hashLocks keeps two goroutines from downloading the same file.
 	hashLocks     *locker.Locker
 	expireUVPages sync.Once
@@ -42,12 +48,13 @@ type Store struct {
 // New returns the store of a state directory. An offline store downloads only from file: URLs.
 func New(ctx context.Context, home statedir.Dir, offline bool, meter Meter) *Store {
 	return &Store{
-		Home:          home,
-		Indexes:       index.New(ctx, home),
-		offline:       offline,
-		meter:         meter,
-		downloadSlots: semaphore.NewWeighted(parallelDownloads),
-		hashLocks:     locker.New(),
+		Home:               home,
+		Indexes:            index.New(ctx, home),
+		offline:            offline,
+		meter:              meter,
+		downloadSlots:      semaphore.NewWeighted(parallelDownloads),
+		largeDownloadSlots: semaphore.NewWeighted(parallelDownloads),
+		hashLocks:          locker.New(),
 	}
 }
 
