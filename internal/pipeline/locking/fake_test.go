@@ -48,6 +48,8 @@ type fakeIndexes struct {
 	conflict func(request lock.Request, chosen map[string]string) *resolve.UnavailableError
 	// downloadErr is the result of every download.
 	downloadErr error
+	// onDownload, if set, is called during each download.
+	onDownload func(context.Context)
 	// emptyRelease is the version of the framework whose wheel cannot be measured.
 	emptyRelease string
 
@@ -191,7 +193,10 @@ func (f *fakeIndexes) Links(_ context.Context, _ lock.Request, pkg string) ([]in
 	return links, nil
 }
 
-func (f *fakeIndexes) download(context.Context, lock.File) (string, error) {
+func (f *fakeIndexes) download(ctx context.Context, _ lock.File) (string, error) {
+	if f.onDownload != nil {
+		f.onDownload(ctx)
+	}
 	return os.DevNull, f.downloadErr
 }
 

@@ -24,6 +24,8 @@ type fileState struct {
 	resolutions map[string]resolution
 	// measuredWheels is by the wheel's hash.
 	measuredWheels map[string]*abi.Wheel
+	// frameworkWheels downloads the wheels that are to be measured.
+	frameworkWheels *prefetcher
 	// wheelBlocks holds the pinned file of each wheel block, by the block's name.
 	wheelBlocks map[string]lock.File
 	// toolkits describes each toolkit that is not an image, by its directory or by the request for its archives.

@@ -180,8 +180,8 @@ func (c *cellLocker) pinFramework(ctx context.Context) (learned bool, err error)
 		return false, errOffline
 	}
 
-	// The download may be a gigabyte. If the catalogue knows the wheel, it waits until the rest of the cell is known
-	// to resolve, and a plan that is not going to be built does without it.
+	// The download may be a gigabyte. If the catalogue knows the wheel, it begins only once the cell's wheels
+	// resolve, and is needed only once all the rest does. A plan that is not going to be built does without it.
 	postponeDownload := c.current.Evidence == plan.Catalogued && (!c.options.Measure || !c.known.Resolved)
 	request := c.frameworkRequest(c.current.Release, c.current.Choices[stack.Python])
 	pinned, isPinned := c.inputs[lock.FrameworkInput]
@@ -204,6 +204,15 @@ func (c *cellLocker) pinFramework(ctx context.Context) (learned bool, err error)
 		return false, nil
 	}
 	return true, c.measureFramework(ctx, input.Request, files)
+}
+
+// prefetchFramework starts the downloads that pinFramework has postponed.
+func (c *cellLocker) prefetchFramework() {
+	for _, file := range c.inputs[lock.FrameworkInput].All() {
+		if c.options.Measure && c.shared.measuredWheels[file.SHA256] == nil {
+			c.shared.frameworkWheels.start(file)
+		}
+	}
 }
 
 // keepStoredFramework keeps the locked wheel of a refused cell, if the refusal rests on that wheel's measurements.
@@ -245,7 +254,7 @@ func (c *cellLocker) measureFramework(ctx context.Context, request lock.Request,
 	for i, file := range files {
 		if c.shared.measuredWheels[file.SHA256] == nil {
 			c.planner.progress.Step(c.declared.Name, "measure "+file.Name+" "+file.Version, -1)
-			path, err := c.planner.download(ctx, file)
+			path, err := c.shared.frameworkWheels.get(file)
 			if err != nil {
 				return err
 			}

@@ -290,6 +290,9 @@ func (c *cellLocker) resolvePackages(ctx context.Context) (learned bool, err err
 			c.known.Resolved = false
 			return true, nil
 		}
+		if name == lock.WheelsInput {
+			c.prefetchFramework()
+		}
 	}
 
 	if moved, err := c.matchCondaVersions(ctx); moved || err != nil {

@@ -53,6 +53,8 @@ func (p *Planner) Plan(ctx context.Context, file stack.File) (Plan, error) {
 
 	result := Plan{File: file, Cells: make([]Cell, len(file.Cells)), stored: stored, options: p.options}
 	shared := newFileState(file, stored, p.options)
+	shared.frameworkWheels = newPrefetcher(ctx, p.download)
+	defer shared.frameworkWheels.close()
 	for i, declared := range file.Cells {
 		result.Cells[i], err = p.newCellLocker(shared, declared).lock(ctx)
 		p.progress.Idle(declared.Name)
