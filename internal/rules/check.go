@@ -12,20 +12,22 @@ import (
 // A report collects the findings of the checks.
 type report struct {
 	// rule is the rule whose check is running.
-	rule     *Rule
-	findings []abi.Finding
+	rule *Rule
+	// framework names the framework that the facts describe.
+	framework string
+	findings  []abi.Finding
 }
 
 // add records a finding of the current rule. The check may change the returned finding until it adds
 // another, for example to cite a more specific source than the rule's.
 func (r *report) add(severity abi.Severity, fix, format string, args ...any) *abi.Finding {
-	r.findings = append(r.findings, r.rule.Finding(severity, fmt.Sprintf(format, args...), fix))
+	r.findings = append(r.findings, r.rule.findingAbout(r.framework, severity, fmt.Sprintf(format, args...), fix))
 	return &r.findings[len(r.findings)-1]
 }
 
 // Check runs the checks of the given topics, or of every topic if none is given.
 func Check(facts *Facts, topics ...Topic) []abi.Finding {
-	var r report
+	r := report{framework: facts.Framework.Name}
 	for _, rule := range allRules {
 		if rule.check == nil {
 			continue

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/version"
 )
 
@@ -95,11 +96,12 @@ var NVCCRelease = &Rule{
 		"warning, because the image then needs that release's driver and holds two CUDA runtimes. The planner " +
 		"takes nvcc 12 for a wheel of an earlier CUDA, whose own nvcc is not packaged, unless a site rules that out. " +
 		"An earlier major release is an error: it has no benefit, and PyTorch's own extension builder rejects it.",
-	Fix:      "Leave cuda.nvcc out, or supply a toolkit of the wheel's release.",
-	Source:   "https://github.com/pytorch/pytorch/blob/v2.7.1/torch/utils/cpp_extension.py",
-	Waivable: true,
-	topic:    OnCompilers,
-	check:    checkNVCCRelease,
+	Fix:           "Leave cuda.nvcc out, or supply a toolkit of the wheel's release.",
+	Source:        "https://github.com/pytorch/pytorch/blob/v2.7.1/torch/utils/cpp_extension.py",
+	Waivable:      true,
+	topic:         OnCompilers,
+	check:         checkNVCCRelease,
+	sourceIsAbout: frameworks.PyTorch,
 }
 
 func checkNVCCRelease(f *Facts, r *report) {

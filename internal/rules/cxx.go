@@ -189,11 +189,18 @@ var CXXStandard = &Rule{
 
 func checkCXXStandard(f *Facts, r *report) {
 	standard, oldestGCC := Standard(f.Wheel)
-	if f.gccMajor() > 0 && f.gccMajor() < oldestGCC {
-		r.add(abi.Error, fmt.Sprintf("choose gcc-%d or later", oldestGCC),
-			"Horovod for %s needs C++%d and GCC %d or later, and %s is GCC %d",
-			f.framework(), standard, oldestGCC, f.Toolchain.Name, f.gccMajor())
+	if f.gccMajor() == 0 || f.gccMajor() >= oldestGCC {
+		return
 	}
+
+	compiled, source := "Horovod", r.rule.Source
+	if frameworks.Get(f.Framework.Name).Horovod == nil {
+		compiled, source = "an extension", ""
+	}
+	finding := r.add(abi.Error, fmt.Sprintf("choose gcc-%d or later", oldestGCC),
+		"%s for %s needs C++%d and GCC %d or later, and %s is GCC %d",
+		compiled, f.framework(), standard, oldestGCC, f.Toolchain.Name, f.gccMajor())
+	finding.Source = source
 }
 
 // GLIBC checks the C library of a base or toolchain image that the user supplies.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/version"
 )
 
@@ -113,6 +114,7 @@ var NCCLWheel = &Rule{
 	topic:            OnNCCL,
 	appliesToForeign: true,
 	check:            checkNCCLWheel,
+	sourceIsAbout:    frameworks.PyTorch,
 }
 
 // checkNCCLWheel reports only the most serious difference.

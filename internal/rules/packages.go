@@ -112,7 +112,7 @@ func checkCaps(f *Facts, r *report, pkg string) {
 	}
 
 	if declared != "" {
-		row := packageCap{Package: pkg, Limit: declared, Reason: "declares a range", Source: r.rule.Source}
+		row := packageCap{Package: pkg, Limit: declared, Reason: "declares a range"}
 		reportCapConflicts(f, r, row, requirementsOutside(f.Packages, row))
 	}
 }

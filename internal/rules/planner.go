@@ -1,6 +1,9 @@
 package rules
 
-import "stackbuild/internal/abi"
+import (
+	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/frameworks"
+)
 
 // The planner reports these rules. The pipeline also reports some of them, while it resolves a plan.
 var (
@@ -40,8 +43,9 @@ var (
 		Explanation: "stackbuild builds Horovod from release 0.20, the first that uses CMake, for CPU and CUDA " +
 			"wheels but not for ROCm or XPU. The rule also fires if a test names a launcher, or a library needs an " +
 			"MPI or CUDA, that the cell does not have.",
-		Fix:    "Choose something that stackbuild can build.",
-		Source: horovodChangelog,
+		Fix:           "Choose something that stackbuild can build.",
+		Source:        horovodChangelog,
+		sourceIsAbout: "horovod",
 	}
 
 	ExtensionFit = &Rule{
@@ -50,8 +54,9 @@ var (
 		Explanation: "A well-known extension is for another framework, or needs CUDA, an MPI, a newer GPU or an " +
 			"nvcc of the wheel's major release. The rule also fires if an extension sets cuda for a framework " +
 			"without CUDA, or needs Horovod in a cell that has none.",
-		Fix:    "Give the cell what the extension needs, or move the extension to a stack of its own.",
-		Source: "https://docs.pytorch.org/docs/stable/cpp_extension.html",
+		Fix:           "Give the cell what the extension needs, or move the extension to a stack of its own.",
+		Source:        "https://docs.pytorch.org/docs/stable/cpp_extension.html",
+		sourceIsAbout: frameworks.PyTorch,
 	}
 
 	FrameworkHeld = &Rule{

@@ -15,7 +15,8 @@ var PythonRange = &Rule{
 	Title: "The framework does not work on that Python",
 	Explanation: "Horovod needs Python 3.6 or later, and each release of TensorFlow and PyTorch has wheels for only " +
 		"a few minor releases of Python. MXNet's wheel installs on any Python, but the numpy that it needs has " +
-		"no wheel after Python 3.11, or after 3.7 for MXNet 1.4.",
+		"no wheel after Python 3.11, or after 3.7 for MXNet 1.4. PyTorch 1.11 has a wheel for Python 3.10, but its " +
+		"torchrun crashes there.",
 	Fix:    "Leave python out, or choose one in the range.",
 	Source: "https://packaging.python.org/en/latest/specifications/platform-compatibility-tags/",
 	topic:  OnPython,
@@ -30,18 +31,27 @@ func checkPythonRange(f *Facts, r *report) {
 
 	const fix = "leave python out, or choose one in the range"
 	switch {
-	case before(python, "3.6"):
+	case before(python, "3.6") && frameworks.Get(f.Framework.Name).Horovod != nil:
 		finding := r.add(abi.Error, fix, "Horovod needs Python 3.6 or later, and the stack has %s", python)
 		finding.Source = horovodSource + "setup.py"
 	case len(f.WheelPythons) > 0 && !slices.Contains(f.WheelPythons, python):
 		r.add(abi.Error, fix, "%s has wheels for Python %s, and the stack has %s",
 			f.framework(), strings.Join(f.WheelPythons, ", "), python)
+	case torchrunCrashes(f.Framework, python):
+		finding := r.add(abi.Error, "choose Python 3.9, or PyTorch 1.12 or later",
+			"the torchrun of %s crashes on Python %s at the end of every job", f.framework(), python)
+		finding.Source = "https://github.com/pytorch/pytorch/issues/72086"
 	case f.Framework.Name == frameworks.MXNet:
 		if newest := newestPythonForMXNet(f.Framework.Version); before(newest, python) {
 			r.add(abi.Error, fix, "the numpy that %s needs has no wheel after Python %s, and the stack has %s",
 				f.framework(), newest, python)
 		}
 	}
+}
+
+// torchrunCrashes reports whether the self-test cannot pass, because it starts torch.distributed under torchrun.
+func torchrunCrashes(framework abi.Framework, python string) bool {
+	return framework.Name == frameworks.PyTorch && version.Truncate(framework.Version, 2) == "1.11" && python == "3.10"
 }
 
 // newestPythonForMXNet returns the last Python that has a wheel of the numpy that a release of MXNet needs.

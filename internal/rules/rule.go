@@ -17,6 +17,9 @@ type Rule struct {
 	// Waivable is false if nothing could be built despite the finding, or if there is nothing to waive.
 	Waivable bool `json:"waivable"`
 
+	// sourceIsAbout names a framework, or Horovod, if Source is evidence about that alone.
+	// A finding then cites Source only if it is known to be about the same.
+	sourceIsAbout string
 	// check adds the rule's findings to a report. It is nil for a rule that another package reports.
 	check func(*Facts, *report)
 	// topic says during which of the planner's choices check runs.
@@ -26,9 +29,18 @@ type Rule struct {
 	appliesToForeign bool
 }
 
-// Finding returns a finding of the rule, which cites the rule's source.
+// Finding returns a finding of the rule. It cites the rule's source if that holds for every framework.
 func (r *Rule) Finding(severity abi.Severity, message, fix string) abi.Finding {
-	return abi.Finding{Rule: r.ID, Severity: severity, Message: message, Fix: fix, Source: r.Source}
+	return r.findingAbout("", severity, message, fix)
+}
+
+// findingAbout returns a finding about a framework, which is "" if it is unknown.
+func (r *Rule) findingAbout(framework string, severity abi.Severity, message, fix string) abi.Finding {
+	finding := abi.Finding{Rule: r.ID, Severity: severity, Message: message, Fix: fix}
+	if r.sourceIsAbout == "" || r.sourceIsAbout == framework {
+		finding.Source = r.Source
+	}
+	return finding
 }
 
 // A Topic is a group of choices that the planner makes together.

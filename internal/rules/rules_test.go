@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -160,6 +161,13 @@ var ruleCases = []struct {
 	{
 		rule: GLIBC, severity: abi.Warning, message: "has only 2.17",
 		change: func(f *Facts) { f.ToolchainImage.GLIBC = "2.36" },
+	},
+	{
+		rule: PythonRange, severity: abi.Error, message: "the torchrun of torch 1.11.0 crashes on Python 3.10",
+		change: func(f *Facts) {
+			f.setFramework(frameworks.PyTorch, "1.11.0")
+			f.Python.Version = "3.10.13"
+		},
 	},
 	{
 		rule: PythonRange, severity: abi.Error, message: "3.11, 3.12",
@@ -426,6 +434,40 @@ func TestEveryRuleHasAPageAndAPublicSource(t *testing.T) {
 		if !strings.HasPrefix(rule.Source, "https://") {
 			t.Errorf("%s has the source %q, want a URL", rule.ID, rule.Source)
 		}
+	}
+}
+
+func TestAFindingAboutJAXCitesNoOtherFramework(t *testing.T) {
+	facts := healthyFacts()
+	facts.setFramework(frameworks.JAX, "0.8.2")
+	facts.Extensions = nil
+	facts.Python.Version = "3.5"
+	facts.WheelPythons = []string{"3.12"}
+	facts.Toolchain.Compiler = "GCC 7.3.0"
+	facts.CUDA.NVCC = "12.4"
+	facts.NCCL.Version = "2.14.3"
+	facts.Wheel.CUDA = "12.1"
+	facts.Wheel.Requires = []string{"numpy>=2"}
+	facts.Packages = []version.Requirement{{Name: "numpy", Range: "<2"}}
+	facts.Sites[0].CPU = []string{"sse4_2"}
+	findings := append(Check(facts), Unsupported.Finding(abi.Error, "", ""), ExtensionFit.Finding(abi.Error, "", ""))
+
+	for _, rule := range []*Rule{PythonRange, CXXStandard, NVCCRelease, NCCLWheel, NumPyCap, SiteCPU} {
+		if !slices.ContainsFunc(findings, func(finding abi.Finding) bool { return finding.Rule == rule.ID }) {
+			t.Errorf("there is no finding of %s", rule.ID)
+		}
+	}
+	otherProject := regexp.MustCompile(`horovod|mxnet|pytorch|tensorflow`)
+	for _, finding := range findings {
+		if otherProject.MatchString(finding.Source) {
+			t.Errorf("a finding of %s cites %s", finding.Rule, finding.Source)
+		}
+	}
+
+	facts.setFramework(frameworks.TensorFlow, "2.16.1")
+	citesItsRelease := func(finding abi.Finding) bool { return finding.Source == SiteCPU.Source }
+	if !slices.ContainsFunc(Check(facts), citesItsRelease) {
+		t.Error("the finding about TensorFlow has lost its source")
 	}
 }
 

@@ -201,6 +201,7 @@ var SiteCPU = &Rule{
 	topic:            OnWheel,
 	appliesToForeign: true,
 	check:            checkSiteCPU,
+	sourceIsAbout:    frameworks.TensorFlow,
 }
 
 func checkSiteCPU(f *Facts, r *report) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/base/version"
 )
 
@@ -159,6 +160,7 @@ var IdleGPUs = &Rule{
 	topic:            OnWheel,
 	appliesToForeign: true,
 	check:            checkIdleGPUs,
+	sourceIsAbout:    frameworks.PyTorch,
 }
 
 func checkIdleGPUs(f *Facts, r *report) {

@@ -23,6 +23,7 @@ var SiteGPUMaker = &Rule{
 	topic:            OnWheel,
 	appliesToForeign: true,
 	check:            checkSiteGPUMaker,
+	sourceIsAbout:    frameworks.PyTorch,
 }
 
 func checkSiteGPUMaker(f *Facts, r *report) {

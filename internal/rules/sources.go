@@ -1,5 +1,7 @@
 package rules
 
+import "stackbuild/internal/abi/frameworks"
+
 // These rules report what locking did about the stack's packages.
 var (
 	SourceBuild = &Rule{
@@ -51,7 +53,8 @@ var (
 			"does, the source is compiled. This is a note, which names the wheel or says why each was declined.",
 		Fix: "To get a wheel that fits, build the stack once with --to wheels:DIR. To look again, run " +
 			"`stackbuild lock --update PACKAGE`.",
-		Source: "https://docs.pytorch.org/docs/stable/cpp_extension.html",
+		Source:        "https://docs.pytorch.org/docs/stable/cpp_extension.html",
+		sourceIsAbout: frameworks.PyTorch,
 	}
 
 	LongCompile = &Rule{
