@@ -41,7 +41,7 @@ func PrintError(out Stream, err error) {
 	fmt.Fprintf(out, "%s: %s\n", out.status("error"), quote.Printable(message))
 	if step, ok := errors.AsType[*buildkit.StepError](err); ok {
 		for _, line := range step.Lines {
-			fmt.Fprintf(out, "  | %.300s\n", quote.Printable(line))
+			fmt.Fprintf(out, "  | %.300s\n", quote.Printable(quote.WithoutColors(line)))
 		}
 	}
 	if debuggable, ok := errors.AsType[pipeline.DebuggableError](err); ok {

@@ -25,6 +25,13 @@ func IsControl(r rune) bool {
 	return unicode.IsControl(r) && r != '\n' && r != '\t'
 }
 
+var escapeSequence = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// WithoutColors removes the sequences with which a program colours its output or moves the cursor.
+func WithoutColors(text string) string {
+	return escapeSequence.ReplaceAllString(text, "")
+}
+
 // Printable replaces control characters, so that text from a file or a log cannot control the terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {

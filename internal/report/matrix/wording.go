@@ -3,7 +3,6 @@ package matrix
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -176,15 +175,11 @@ func (c Comparison) Lists() []CellList {
 	return slices.DeleteFunc(lists, func(list CellList) bool { return len(list.Names) == 0 })
 }
 
-var (
-	ansiSequence = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
-	lineEndings  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-)
+var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // cleanOutput removes a compiler's colours, normalizes line endings and replaces other control characters.
 func cleanOutput(text string) string {
-	text = ansiSequence.ReplaceAllString(text, "")
-	return quote.Printable(lineEndings.Replace(text))
+	return quote.Printable(lineEndings.Replace(quote.WithoutColors(text)))
 }
 
 // truncate cleans text and cuts it to about maxBytes.
