@@ -46,8 +46,16 @@ func junitCasesOf(cell Cell) []junitCase {
 	// A stack with one cell gives it its own name, and has a suite of that name already.
 	class := cell.Name + ".tests"
 	var cases []junitCase
+	timesSeen := map[string]int{}
 	for _, test := range cell.Tests {
-		whole := junitCase{Name: test.Name + " (" + describeLaunch(test) + ")", Class: class, Seconds: test.Seconds}
+		// A test block may have the name of a built-in test, and CI systems show only one case of each name.
+		name := test.Name + " (" + describeLaunch(test) + ")"
+		timesSeen[name]++
+		if timesSeen[name] > 1 {
+			name += fmt.Sprintf(" #%d", timesSeen[name])
+		}
+
+		whole := junitCase{Name: name, Class: class, Seconds: test.Seconds}
 		whole.setStatus(test.Status, test.Message, strings.Join(test.Excerpt, "\n"))
 		cases = append(cases, whole)
 
