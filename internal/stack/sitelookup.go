@@ -39,16 +39,22 @@ func (s sitesByName) unknownNameError(name string) error {
 	return errors.New(spelling.Suggest(name, slices.Sorted(maps.Keys(s))))
 }
 
-// ReadSites reads the values of --site. FILE stands for every site in a file,
+// ReadSites reads the values of --site, and sorts the sites by name. FILE stands for every site in a file,
 // and FILE#NAME for one site or partition.
 func ReadSites(references []string) ([]abi.Site, error) {
+	sites, err := ReadSitesInOrder(references)
+	return sortedByName(sites), err
+}
+
+// ReadSitesInOrder is like [ReadSites], but keeps the order of the references. It sorts only the sites of each one.
+func ReadSitesInOrder(references []string) ([]abi.Site, error) {
 	var sites []abi.Site
 	for _, reference := range references {
 		found, err := readSiteReference(reference)
 		if err != nil {
 			return nil, err
 		}
-		sites = append(sites, found...)
+		sites = append(sites, sortedByName(found)...)
 	}
 
 	sites, clash := uniqueSites(sites)
@@ -83,16 +89,23 @@ func readSiteReference(reference string) ([]abi.Site, error) {
 	return sites, nil
 }
 
-// uniqueSites sorts sites by name and drops repeats. It also returns a name that two different sites share, or "".
-func uniqueSites(sites []abi.Site) ([]abi.Site, string) {
-	slices.SortStableFunc(sites, func(a, b abi.Site) int { return strings.Compare(a.Name, b.Name) })
-	var clash string
-	for i := 1; i < len(sites); i++ {
-		if sites[i].Name == sites[i-1].Name && !reflect.DeepEqual(sites[i], sites[i-1]) {
-			clash = sites[i].Name
+func sortedByName(sites []abi.Site) []abi.Site {
+	return slices.SortedFunc(slices.Values(sites), func(a, b abi.Site) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// uniqueSites drops repeated sites. It also returns a name that two different sites share, or "".
+func uniqueSites(sites []abi.Site) (unique []abi.Site, clash string) {
+	byName := map[string]abi.Site{}
+	for _, site := range sites {
+		earlier, isRepeated := byName[site.Name]
+		if !isRepeated {
+			byName[site.Name] = site
+			unique = append(unique, site)
+		} else if !reflect.DeepEqual(site, earlier) {
+			clash = site.Name
 		}
 	}
-	return slices.CompactFunc(sites, func(a, b abi.Site) bool { return a.Name == b.Name }), clash
+	return unique, clash
 }
 
 // addSites lets the file's stacks name the sites of other files. The file's own sites take precedence.
@@ -115,7 +128,7 @@ func (d *decoder) decodeSitesAttribute(attribute *hcl.Attribute) ([]abi.Site, []
 		d.errorf(attribute.Expr.Range(), "Duplicate site",
 			"Two different sites are named %q. Rename one of them.", clash)
 	}
-	return sites, set.Sorted(names)
+	return sortedByName(sites), set.Sorted(names)
 }
 
 // findSites resolves one entry of a stack's sites: the name of a block, FILE, or FILE#NAME.

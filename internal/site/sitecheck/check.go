@@ -58,6 +58,23 @@ func (r Request) wantsScriptFor(site abi.Site) bool {
 	return r.Sbatch
 }
 
+// readSites returns the sites to check, and the names of those to skip. It reads each file once, as one may be a pipe.
+func (r Request) readSites() (sites []abi.Site, skipped []string, err error) {
+	if !r.FirstSiteOnly {
+		sites, err = stack.ReadSites(r.SiteFiles)
+		return sites, nil, err
+	}
+
+	sites, err = stack.ReadSitesInOrder(r.SiteFiles)
+	if err != nil || len(sites) == 0 {
+		return nil, nil, err
+	}
+	for _, site := range sites[1:] {
+		skipped = append(skipped, site.Name)
+	}
+	return sites[:1], skipped, nil
+}
+
 // launchers are programs that start ranks.
 var launchers = append([]string{"torchrun", "horovodrun", "deepspeed"}, abi.Launchers...)
 
@@ -123,23 +140,9 @@ func Check(ctx context.Context, request Request) (Outcome, error) {
 	if err := request.checkCommand(); err != nil {
 		return Outcome{}, err
 	}
-	sites, err := stack.ReadSites(request.SiteFiles)
+	sites, skipped, err := request.readSites()
 	if err != nil {
 		return Outcome{}, err
-	}
-	var skipped []string
-	if request.FirstSiteOnly && len(sites) > 1 {
-		// The sites are sorted by name, but the script is for the file that was given first.
-		ofFirstFile, err := stack.ReadSites(request.SiteFiles[:1])
-		if err != nil {
-			return Outcome{}, err
-		}
-		for _, site := range sites {
-			if site.Name != ofFirstFile[0].Name {
-				skipped = append(skipped, site.Name)
-			}
-		}
-		sites = ofFirstFile[:1]
 	}
 	if request.WantsScript() && !slices.ContainsFunc(sites, request.wantsScriptFor) {
 		return Outcome{}, wrongScheduler(sites[0])

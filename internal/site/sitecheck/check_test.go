@@ -2,6 +2,7 @@ package sitecheck
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -92,4 +93,18 @@ func TestTheScriptIsForTheSiteThatWasGivenFirst(t *testing.T) {
 	if !outcome.Failed || outcome.Sites[0].Name != "other" || !slices.Equal(outcome.SkippedSites, []string{"good"}) {
 		t.Errorf("got %+v", outcome)
 	}
+}
+
+func TestTheSitesForAScriptMayComeFromAPipe(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	check.NoError(t, err)
+	defer reader.Close()
+	check.Must(writer.WriteString(siteFile))
+	check.NoError(t, writer.Close())
+
+	request := Request{FirstSiteOnly: true, SiteFiles: []string{fmt.Sprint("/dev/fd/", reader.Fd())}}
+	sites, skipped, err := request.readSites()
+	check.NoError(t, err)
+	check.Equal(t, sites[0].Name, "good")
+	check.Equal(t, skipped, []string{"other", "vague"})
 }
