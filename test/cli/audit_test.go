@@ -164,3 +164,17 @@ func TestInitFixesWhatTheAuditFound(t *testing.T) {
 	check.Contains(t, fmt.Sprint(draft.Notes), "+cu117")
 	m.Start(t, "plan", "--offline", "torch.hcl").Expect(0)
 }
+
+func TestInitOnAnImageWithNoMPIAsksForNone(t *testing.T) {
+	t.Parallel()
+	m := harness.NewMachine(t).WithoutIndexes()
+	const sitePackages = "/usr/lib/python3.10/site-packages/"
+	image := m.WriteSmallImage(t, "serial", nil, map[string]string{
+		"/usr/bin/python3.10":                           string(elftest.Library{}.Bytes()),
+		sitePackages + "torch/lib/libc10.so":            harness.ExtensionModule(),
+		sitePackages + "torch-2.7.1.dist-info/METADATA": "Name: torch\nVersion: 2.7.1\n",
+	})
+
+	m.Start(t, "init", image).Expect(0, `mpi = "none"`)
+	check.Equal(t, m.Start(t, "plan", "--json", "--offline", "torch.hcl").Expect(0).Cell().Choices["mpi"], "none")
+}

@@ -59,6 +59,7 @@ func draftFromEnvironment(name string, report audit.Report) (*draft, error) {
 
 // mpiOf returns the value of the mpi attribute. It prefers the MPI that is installed in the environment to the one
 // that its packages were built for, because if the two differ, it is the packages that are wrong.
+// It returns "" if the environment needs an MPI and does not show which.
 func mpiOf(report audit.Report) string {
 	for _, pkg := range report.Environment.Conda {
 		if slices.Contains(stack.MPINames, pkg.Name) {
@@ -67,6 +68,9 @@ func mpiOf(report audit.Report) string {
 	}
 
 	mpi := report.Manifest.MPI
+	if mpi == nil && report.Environment.Package(mpi4py) == nil {
+		return stack.None
+	}
 	if mpi == nil {
 		return ""
 	}
