@@ -175,14 +175,18 @@ func (c *cellLocker) pinOnParent(ctx context.Context, name string, request lock.
 
 // fixOnParent says what to do about an input that cannot be had on top of a pinned image.
 func (c *cellLocker) fixOnParent(ctx context.Context, name string, failed failedRequest) (string, error) {
+	named := imagePackagesIn(failed.failure.Reason, c.inputs[lock.FromInput].Image)
 	general := "choose versions that fit the pin's, which stay as they are"
 	if c.vendor() != nil {
-		general = fixOnVendor(c.inputs[lock.FromInput].Image, failed.failure.Reason)
+		general = fixOnVendor(named)
 	}
 	if name != lock.WheelsInput || !c.options.mayAskIndexes() {
 		return general, nil
 	}
 	edit, err := c.findWorkingEdit(ctx, failed)
+	if edit != "" && len(named) > 0 {
+		edit += fmt.Sprintf(" (the image has %s, and its packages stay as they are)", strings.Join(named, ", "))
+	}
 	return cmp.Or(edit, general), err
 }
 

@@ -153,9 +153,9 @@ func (c *cellLocker) checkSourcesOnPin() []abi.Finding {
 	return []abi.Finding{finding}
 }
 
-// fixOnVendor says what to do about requirements that cannot be met on a vendor image. The resolver's reason does not
-// say which of the packages in it are the image's, or at which versions, so the fix does.
-func fixOnVendor(image *abi.Image, reason string) string {
+// imagePackagesIn returns, as NAME==VERSION, the packages of an image that a resolver's reason for a failure mentions.
+// The reason itself does not say which are the image's, or at which versions.
+func imagePackagesIn(reason string, image *abi.Image) []string {
 	var named []string
 	for _, spec := range image.Wheels {
 		withRange := regexp.MustCompile(`\s` + regexp.QuoteMeta(lock.PackageOf(spec)) + `(\[[^\]]*\])?[<>=!~]`)
@@ -163,6 +163,11 @@ func fixOnVendor(image *abi.Image, reason string) string {
 			named = append(named, spec)
 		}
 	}
+	return named
+}
+
+// fixOnVendor says what to do about requirements that conflict with the named packages of a vendor image.
+func fixOnVendor(named []string) string {
 	if len(named) == 0 {
 		return "choose versions that fit the image's, which stay as they are"
 	}

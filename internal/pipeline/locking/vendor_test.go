@@ -10,8 +10,10 @@ import (
 	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/environ"
 	"stackbuild/internal/lock"
+	"stackbuild/internal/packages/resolve"
 	"stackbuild/internal/pipeline/workspace"
 	"stackbuild/internal/recipe"
+	"stackbuild/test/check"
 )
 
 const (
@@ -179,4 +181,19 @@ func TestAnotherCUDAsNCCLYieldsToThatOfTheImageBelow(t *testing.T) {
 	if !slices.Equal(yielding, []string{"nvidia-nccl-cu12"}) {
 		t.Errorf("the wheels that yield are %q", yielding)
 	}
+}
+
+func TestAnEditForAConflictNamesTheImagesPackage(t *testing.T) {
+	p := newProjectOnVendor(t, allTools)
+	p.versions["dateutil"] = []string{"2.3", "2.9"}
+	p.conflict = func(_ lock.Request, chosen map[string]string) *resolve.UnavailableError {
+		if chosen["dateutil"] != "2.9" {
+			return nil
+		}
+		return &resolve.UnavailableError{Reason: "dateutil==2.9 depends on six>=1.16", Package: "dateutil"}
+	}
+	p.writeStack(fromParent, `packages = ["dateutil==2.9"]`)
+
+	refusal := expectFinding(t, p.plan(Options{}).Cells[0], abi.Error, "depends on six>=1.16")
+	check.Contains(t, refusal.Fix, `to "dateutil==2.3"`, "the image has six==1.15.0")
 }
