@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"stackbuild/internal/pipeline/build"
+	"stackbuild/internal/report/schema"
 	"stackbuild/internal/stack"
 )
 
@@ -11,10 +12,9 @@ func TestABlockNamedLikeABuiltInTestHasItsOwnJUnitCase(t *testing.T) {
 	builtIn := build.TestResult{Name: "self-test", Launcher: stack.Mpirun, Ranks: 2, Status: build.TestPassed}
 	block := builtIn
 	block.Status = build.TestFailed
-	var cell Cell
-	cell.Tests = []build.TestResult{builtIn, block}
+	outcome := &schema.Outcome{Tests: []build.TestResult{builtIn, block}}
 
-	cases := junitCasesOf(cell)
+	cases := junitCasesOf(Cell{Cell: schema.Cell{Outcome: outcome}})
 	const name = "self-test (2 ranks under mpirun)"
 	if cases[0].Name != name || cases[1].Name != name+" #2" || cases[1].Failure == nil {
 		t.Errorf("the cases are %+v", cases)
