@@ -113,6 +113,9 @@ func applyPolicy(ctx context.Context, home statedir.Dir, node string, policy Pol
 	outcome.Path = home.String()
 	outcome.DryRun = policy.DryRun
 	outcome.Pinned = policy.protectedSize(items, selected)
+	if !policy.DryRun && !policy.All {
+		recordSize(home, outcome.Kept)
+	}
 	return outcome, firstErr
 }
 

@@ -155,3 +155,27 @@ func TestTheFirstCommandRemovesLeftovers(t *testing.T) {
 	AcquireStateLock(t.Context(), f.home, 0)
 	f.expect("tools/uv/bin layers/.stackbuild-partial-of-another-host", left)
 }
+
+func TestMeasuringIsPutOffOnlyWhileTheLimitIsFar(t *testing.T) {
+	const terabyte = 1 << 40
+	f := newFixture(t)
+	isMeasured := func(limit int64) bool {
+		lock := AcquireStateLock(t.Context(), f.home, limit)
+		f.put("logs/new.log", 1, 0)
+		statedir.Touch(f.home.Logs())
+		outcome, err := lock.ReleaseAndPrune(t.Context())
+		f.check(err)
+		return outcome.Path != ""
+	}
+
+	if !isMeasured(terabyte) || isMeasured(terabyte) {
+		t.Error("a directory that is far from its limit must be measured once, and not again")
+	}
+	f.check(os.Chtimes(lastSizeFile(f.home), time.Time{}, time.Now().Add(-2*maxEstimateAge)))
+	if !isMeasured(terabyte) {
+		t.Error("an old size was trusted")
+	}
+	if !isMeasured(2 * megabyte) {
+		t.Error("a size near the limit was trusted")
+	}
+}
