@@ -81,10 +81,7 @@ func (d *Destination) ensureBlob(ctx context.Context, built *oci.Image, blob oci
 	if d.checker.isIntact(ctx, blob) {
 		return nil
 	}
-	_, err := d.blobs.Write(blob.MediaType, func(w io.Writer) error {
-		return built.CopyBlob(ctx, blob, oci.CopyTo(w))
-	})
-	if err != nil {
+	if err := d.blobs.CopyFrom(ctx, built, blob); err != nil {
 		return err
 	}
 	d.checker.recordWritten(blob.Digest)

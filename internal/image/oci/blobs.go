@@ -71,18 +71,14 @@ func (b Blobs) DropIfCorrupt(ctx context.Context, blob ocispec.Descriptor) bool 
 
 // Write stores what fill writes as a blob. The blob appears whole or not at all.
 func (b Blobs) Write(mediaType string, fill func(io.Writer) error) (ocispec.Descriptor, error) {
-	dir := filepath.Join(string(b), ocispec.ImageBlobsDir, digest.SHA256.String())
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	partial, err := atomicfile.CreateIn(string(b))
+	partial, err := b.createPartial()
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}
 	defer partial.Discard()
 
 	digester := digest.SHA256.Digester()
-	if err := fill(io.MultiWriter(partial, digester.Hash())); err != nil {
+	if err := fill(io.MultiWriter(newWriteBehind(partial.File), digester.Hash())); err != nil {
 		return ocispec.Descriptor{}, err
 	}
 	info, err := partial.Stat()
@@ -91,6 +87,31 @@ func (b Blobs) Write(mediaType string, fill func(io.Writer) error) (ocispec.Desc
 	}
 	blob := ocispec.Descriptor{MediaType: mediaType, Digest: digester.Digest(), Size: info.Size()}
 	return blob, partial.CommitAs(b.Path(blob.Digest))
+}
+
+// CopyFrom stores one of an image's blobs. It hashes the blob only once, as it is read.
+func (b Blobs) CopyFrom(ctx context.Context, from *Image, blob ocispec.Descriptor) error {
+	partial, err := b.createPartial()
+	if err != nil {
+		return err
+	}
+	defer partial.Discard()
+
+	if err := from.CopyBlob(ctx, blob, CopyTo(newWriteBehind(partial.File))); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(b.Path(blob.Digest)), 0o777); err != nil {
+		return err
+	}
+	return partial.CommitAs(b.Path(blob.Digest))
+}
+
+func (b Blobs) createPartial() (*atomicfile.File, error) {
+	dir := filepath.Join(string(b), ocispec.ImageBlobsDir, digest.SHA256.String())
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	return atomicfile.CreateIn(string(b))
 }
 
 // WriteBytes stores a small blob.
