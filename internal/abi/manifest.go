@@ -146,4 +146,8 @@ type Test struct {
 	Launcher string `json:"launcher"`
 	Ranks    int    `json:"ranks"`
 	Device   string `json:"device"`
+	// Without names the layers of the image that the test ran without, and OnRequest those of which it got only the
+	// packages that Python asked for. A test with neither saw the whole image.
+	Without   []string `json:"without,omitempty"`
+	OnRequest []string `json:"on_request,omitempty"`
 }

@@ -83,6 +83,10 @@ func execState(step recipe.Step, known states, noCache bool) llb.ExecState {
 	for _, mount := range step.Mounts {
 		options = append(options, mountOption(mount, known[mount.From]))
 	}
+	for _, name := range step.OnRequest {
+		mount := recipe.Mount{From: name, At: path.Join(recipe.OnRequestDir, string(name))}
+		options = append(options, mountOption(mount, known[name]))
+	}
 	if step.SharesJobs {
 		shared := llb.AsPersistentCacheDir("stackbuild-jobs", llb.CacheMountShared)
 		options = append(options, llb.AddMount("/jobs", llb.Scratch(), shared))
@@ -97,11 +101,21 @@ func execState(step recipe.Step, known states, noCache bool) llb.ExecState {
 		options = append(options, llb.IgnoreCache)
 	}
 
-	var root []llb.State
+	return rootState(step, known).Run(options...)
+}
+
+// rootState returns the filesystem that a step runs in.
+func rootState(step recipe.Step, known states) llb.State {
+	var merged []llb.State
 	for _, name := range step.Root {
-		root = append(root, known[name])
+		merged = append(merged, known[name])
 	}
-	return llb.Merge(root, llb.WithCustomName(loadTitle)).Run(options...)
+	root := llb.Merge(merged, llb.WithCustomName(loadTitle))
+	for _, name := range step.Additions {
+		addition := llb.Copy(known[name], "/", "/", &llb.CopyInfo{CopyDirContentsOnly: true})
+		root = root.File(addition, llb.WithCustomName(loadTitle))
+	}
+	return root
 }
 
 func mountOption(mount recipe.Mount, source llb.State) llb.RunOption {

@@ -27,7 +27,8 @@ type BuildRequest struct {
 	// Shard is the part of the matrix to build.
 	Shard shard.Shard
 
-	// NoCache makes every layer and runs every step again, and hashes every blob that a target already has.
+	// NoCache makes every layer and runs every step again, and hashes every copied file, and every blob that a
+	// target already has.
 	NoCache bool
 	// Caches are the shared caches that steps are read from and written to.
 	Caches buildkit.Caches
@@ -155,7 +156,7 @@ func (s *session) planBuild(ctx context.Context, request BuildRequest, unpacked 
 		planned, err = s.planFromBundle(ctx, unpacked, request.Stacks)
 		noteUncheckedPins(planned.cells, request.Note)
 	} else {
-		planned, err = s.planStacks(ctx, request.Stacks, locking.Options{Measure: true})
+		planned, err = s.planStacks(ctx, request.Stacks, locking.Options{Measure: true, RereadFiles: request.NoCache})
 	}
 	if err != nil || !request.Devel {
 		return planned, err

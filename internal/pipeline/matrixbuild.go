@@ -181,7 +181,7 @@ func (m *matrixBuild) buildAndPublish(ctx context.Context, builder *pool.Builder
 		result.Tests = artifact.Tests
 	}
 
-	if err := m.factory.RecordLastBuild(spec); err != nil {
+	if err := m.factory.RecordLastBuild(spec, *artifact); err != nil {
 		return result, err
 	}
 	if err := m.checkStrict(result.Cell); err != nil {

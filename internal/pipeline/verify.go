@@ -40,7 +40,7 @@ func Verify(ctx context.Context, env Environment, request VerifyRequest) (verify
 		CellGlobs: request.CellGlobs,
 		Locked:    true,
 	}
-	planned, err := s.planStacks(ctx, stacks, locking.Options{Measure: true})
+	planned, err := s.planStacks(ctx, stacks, locking.Options{Measure: true, RereadFiles: true})
 	if _, isStale := errors.AsType[locking.StaleError](err); isStale {
 		return verify.Verification{}, explainStaleLock(request.StackFile, err)
 	}

@@ -152,25 +152,6 @@ func (b *builder) addOperatingSystem() {
 	b.addToImage(systemLayer)
 }
 
-// addWithBytecode adds a layer, if the recipe has it, and above it a layer with its Python files compiled.
-// Images are often read-only, so every rank would otherwise compile them at every start.
-func (b *builder) addWithBytecode(candidate typedName) {
-	if !b.has(candidate) {
-		return
-	}
-	name := candidate.name()
-	b.addToImage(name)
-	b.addImageStep(Step{
-		Name:    bytecodeOf(name),
-		Title:   "compile bytecode for " + string(name),
-		Root:    b.pythonRoot,
-		Mounts:  []Mount{{From: name, At: "/input"}},
-		Scripts: scripts("bytecode.py"),
-		Command: []string{"python", "/recipe/bytecode.py", "/input", "/out"},
-		Env:     stepEnv(),
-	})
-}
-
 // addSourceOnlyPackages installs the pure Python packages that the framework pins and that have no wheel.
 func (b *builder) addSourceOnlyPackages() {
 	if !b.has(sourceOnlyLayer) {

@@ -63,13 +63,13 @@ func (b *builder) addDriverSelector(root []Name) []Name {
 		Command: bashCommand("compile-driver-selector.sh"),
 		Env:     stepEnv(env...),
 	})
-	b.addImageStep(Step{
+	preload := Step{
 		Name:    preloadStep,
 		Title:   "preload the library that selects the GPU driver",
-		Root:    slices.DeleteFunc(slices.Clone(root), isBytecode),
 		Scripts: scripts("add-preload.sh"),
 		Command: []string{"/bin/sh", "/recipe/add-preload.sh", abi.CompatSelector},
 		Env:     stepEnv(),
-	})
+	}
+	b.addImageStep(b.onFinishedImage(preload, root, librariesOnly))
 	return append(slices.Clone(root), compatLayer, driverSelectorStep, preloadStep)
 }

@@ -39,16 +39,7 @@ func (r Recipe) StoppedBefore(name Name) Recipe {
 }
 
 // StepToExplore names the step that has the finished image for its root.
-const StepToExplore = builtInTestsStep
-
-// Step returns the step that has a name.
-func (r Recipe) Step(name Name) (Step, bool) {
-	i := slices.IndexFunc(r.Steps, func(step Step) bool { return step.Name == name })
-	if i < 0 {
-		return Step{}, false
-	}
-	return r.Steps[i], true
-}
+const StepToExplore = selfTestStep
 
 // commandLine returns the step's command as one would type it.
 func (s Step) commandLine() string {

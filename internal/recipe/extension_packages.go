@@ -41,7 +41,7 @@ func (b *builder) addSelection(extension plan.Extension, compiled []Name) []Moun
 
 	var mounts []Mount
 	for _, name := range layers {
-		mounts = append(mounts, Mount{From: name, At: "/layers/" + string(name)})
+		mounts = append(mounts, selectionMountOf(name))
 	}
 	files := scripts("select_packages.py", "extension_wheel.py")
 	files["requirements.json"] = mustMarshal(append([]string{}, requirements...))
@@ -60,6 +60,11 @@ func (b *builder) addSelection(extension plan.Extension, compiled []Name) []Moun
 	}
 	b.addSteps(step)
 	return []Mount{{From: step.Name, At: selectedMount, Dir: selectedDir}}
+}
+
+// selectionMountOf offers a layer to a selection.
+func selectionMountOf(name Name) Mount {
+	return Mount{From: name, At: "/layers/" + string(name)}
 }
 
 // layersWithRequirementsOf returns the layers that may hold an extension's requirements, besides those that every

@@ -27,14 +27,14 @@ func (b *builder) addGPUTools(root []Name) []Name {
 
 	env := environ.Parse(b.recipe.Env)
 	settings = append(settings, "PATH="+env["PATH"], "CUDA_HOME="+env["CUDA_HOME"], "CUDA_PATH="+env["CUDA_PATH"])
-	b.addImageStep(Step{
+	step := Step{
 		Name:    gpuToolsStep,
 		Title:   "add the tools that packages look for on a GPU",
-		Root:    slices.DeleteFunc(slices.Clone(root), isBytecode),
 		Scripts: scripts("gpu-tools.sh", "triton-ldconfig.sh", "triton-whereis.sh", "version-only-nvcc.sh"),
 		Command: []string{"/bin/sh", "/recipe/gpu-tools.sh"},
 		Env:     stepEnv(settings...),
-	})
+	}
+	b.addImageStep(b.onFinishedImage(step, root, librariesOnly))
 	return append(slices.Clone(root), gpuToolsStep)
 }
 

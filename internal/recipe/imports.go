@@ -34,7 +34,7 @@ type importSettings struct {
 	// Conda names the stack's conda packages, which the directory CondaRecords describes.
 	Conda        []string `json:"conda"`
 	CondaRecords string   `json:"conda_records"`
-	// TestedElsewhere names the packages that the built-in tests import.
+	// TestedElsewhere names the packages that the other tests import.
 	TestedElsewhere []string `json:"tested_elsewhere"`
 	TimeoutSeconds  int      `json:"timeout_seconds"`
 }
@@ -65,11 +65,11 @@ func (b *builder) addImports(root []Name) {
 		"python", "/recipe/try_imports.py", "/recipe/imports.json", "/out/"+failedImportsFile)
 	imports.TimeoutSeconds = allImportsTimeoutSeconds
 
-	step := b.newTestStep(ImportsStep, "import the packages", root, []launch{imports}, files)
+	step := b.newTestStep(ImportsStep, "import the packages", []launch{imports}, files)
 	if b.has(CondaRecordsLayer) {
 		step.Mounts = []Mount{{From: CondaRecordsLayer, At: condaRecordsMount}}
 	}
-	b.addSteps(step)
+	b.addSteps(b.onFinishedImage(step, root, allPackages))
 }
 
 // newImportSettings gathers what the stack asks for. A conda package that the image gets as a wheel counts as one.

@@ -14,10 +14,7 @@ func TestOnlyTensorFlowHasNVIDIAsWheelsInItsLinkerCache(t *testing.T) {
 		build := plan.Build{CUDA: &plan.CUDA{}, Python: plan.Python{Minor: "3.11"}}
 		build.Declared.Settings = &stack.Settings{}
 		build.Wheel.Name = framework
-		step := newLinkerCacheStep(build, []Name{systemLayer, cudaWheelsLayer, frameworkLayer})
-		if slices.Contains(step.Root, cudaWheelsLayer) != want {
-			t.Errorf("%s: the step's root is %v", framework, step.Root)
-		}
+		step := newLinkerCacheStep(build)
 		if slices.Contains(step.Env, "NVIDIA_WHEELS=/opt/stack/lib/python3.11/site-packages/nvidia") != want {
 			t.Errorf("%s: the step's variables are %v", framework, step.Env)
 		}

@@ -125,8 +125,12 @@ const (
 	kernelsStep Name = "kernels"
 	// activationStep writes [ActivationReport].
 	activationStep Name = "conda-activation"
-	// builtInTestsStep runs the self-test and stackbuild's other tests, and writes [TestReport].
-	builtInTestsStep Name = "test"
+	// selfTestStep runs the self-test on several ranks, and writes [TestReport], as the next two do.
+	selfTestStep Name = "test"
+	// compilerTestStep tries the compilers that the image has for use at run time.
+	compilerTestStep Name = "compiler-test"
+	// packageChecksStep checks the libraries and packages that were built for the image.
+	packageChecksStep Name = "package-checks"
 	// ImportsStep imports the stack's packages, and writes [TestReport] and [FailedImportsReport].
 	ImportsStep Name = "imports"
 	// ProbeStep writes [ProbeReport]. It is the only step of the recipe that [Probe] returns.
@@ -149,6 +153,11 @@ func RootOf(step Name) Name {
 // bytecodeOf names the step that compiles the Python files of a layer.
 func bytecodeOf(name Name) Name {
 	return name + bytecodeSuffix
+}
+
+// sourceOfBytecode is the inverse of bytecodeOf. It returns any other name as it is.
+func sourceOfBytecode(name Name) Name {
+	return Name(strings.TrimSuffix(string(name), bytecodeSuffix))
 }
 
 func isBytecode(name Name) bool {

@@ -2,6 +2,7 @@ package recipe
 
 import (
 	"maps"
+	"slices"
 
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/lock"
@@ -9,7 +10,19 @@ import (
 	"stackbuild/internal/stack"
 )
 
-// These tests are of the packages that were built for the image. Each function adds what its launches need to files.
+// addPackageChecks adds a step that tests the libraries and the packages that were built for the image, if it has any.
+func (b *builder) addPackageChecks(root []Name) {
+	// Each of the functions adds what its launches need to files.
+	files := map[string][]byte{}
+	launches := slices.Concat(
+		libraryLaunches(b.build, files), b.requirementsLaunches(files), importLaunches(b.build, files))
+	if len(launches) == 0 {
+		return
+	}
+	step := b.newTestStep(packageChecksStep, "check the built packages", launches, files)
+	step.Mounts = b.libraryTestMounts()
+	b.addSteps(b.onFinishedImage(step, root, allPackages))
+}
 
 // requirementsSettings are read by scripts/check_requirements.py.
 type requirementsSettings struct {

@@ -62,6 +62,16 @@ func (r Recipe) Repeating(names []Name) Recipe {
 	return r
 }
 
+// WithoutResultsOf returns a recipe whose result lacks the output of the steps that skip selects.
+// Those then run only if another step reads them, and the builder does not have them.
+func (r Recipe) WithoutResultsOf(skip func(Name) bool) Recipe {
+	r.Steps = slices.Clone(r.Steps)
+	for i, step := range r.Steps {
+		r.Steps[i].Intermediate = step.Intermediate || skip(step.Name)
+	}
+	return r
+}
+
 // withMarkerFile adds an empty script to the selected steps, which changes their cache keys and nothing else.
 func (r Recipe) withMarkerFile(name string, selected func(Step) bool) Recipe {
 	r.Steps = slices.Clone(r.Steps)
@@ -94,6 +104,24 @@ func maskAll(masker *strings.Replacer, texts []string) []string {
 		masked = append(masked, masker.Replace(text))
 	}
 	return masked
+}
+
+// Layer returns the layer that has a name.
+func (r Recipe) Layer(name Name) (Layer, bool) {
+	i := slices.IndexFunc(r.Layers, func(l Layer) bool { return l.Name == name })
+	if i < 0 {
+		return Layer{}, false
+	}
+	return r.Layers[i], true
+}
+
+// Step returns the step that has a name.
+func (r Recipe) Step(name Name) (Step, bool) {
+	i := slices.IndexFunc(r.Steps, func(step Step) bool { return step.Name == name })
+	if i < 0 {
+		return Step{}, false
+	}
+	return r.Steps[i], true
 }
 
 func (r Recipe) hasLayer(name Name) bool {

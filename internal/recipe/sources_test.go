@@ -227,7 +227,8 @@ func TestEditingTheProjectRerunsOnlyItsStepsAndTheTests(t *testing.T) {
 	before := New(build, inputs)
 	build.LocalPackages[1].Digest = "second"
 	changed := changedSteps(before, New(build, inputs))
-	expectList(t, "steps", changed, "wheel-of-app", projectStep, builtInTestsStep, ImportsStep)
+	expectList(t, "steps", changed, "wheel-of-app", projectStep, linkerCacheStep, packageChecksStep, selfTestStep,
+		ImportsStep)
 }
 
 func TestHorovodSeesOnlyTheSourcesThatTheFrameworkNeeds(t *testing.T) {

@@ -13,8 +13,15 @@ type Step struct {
 	// Title is how progress and error messages refer to the step.
 	Title string
 	// Root names what is merged to form its root filesystem, lowest first.
-	Root   []Name
-	Mounts []Mount
+	Root []Name
+	// Additions are copied onto that root, which saves merging another. They hold no whiteouts.
+	Additions []Name `json:",omitempty"`
+	Mounts    []Mount
+	// Scope says which layers [Recipe.Narrowed] may take out of Root. It lists those that the step then lacks in
+	// Without, and those that are mounted under [OnRequestDir] in OnRequest.
+	Scope     Scope  `json:",omitempty"`
+	Without   []Name `json:"-"`
+	OnRequest []Name `json:"-"`
 	// Scripts are the files of /recipe, by their paths relative to it.
 	Scripts map[string][]byte
 	Command []string
@@ -42,9 +49,9 @@ type Mount struct {
 	Dir string `json:",omitempty"`
 }
 
-// Needs names the layers and steps that the step reads.
+// Needs names the layers and steps that the step reads, apart from those on request.
 func (s Step) Needs() []Name {
-	names := slices.Clone(s.Root)
+	names := slices.Concat(s.Root, s.Additions)
 	for _, mount := range s.Mounts {
 		names = append(names, mount.From)
 	}

@@ -86,7 +86,9 @@ func newReportingLaunch(title, launcher string, ranks int, command ...string) la
 
 // addTests adds the steps that test the finished filesystem, which is merged from root.
 func (b *builder) addTests(root []Name) {
-	b.addSteps(b.newBuiltInTestsStep(root))
+	b.addPackageChecks(root)
+	b.addSelfTest(root)
+	b.addCompilerTest(root)
 	b.addImports(root)
 	b.addUserTests(root)
 }
@@ -122,18 +124,35 @@ func hasTorchrun(build plan.Build) bool {
 	return frameworks.HasTorchrun(build.Wheel.Name, build.Wheel.Version)
 }
 
-// newBuiltInTestsStep checks the packages that were built, runs the self-test, and tries the compiler of
-// a development image.
-func (b *builder) newBuiltInTestsStep(root []Name) Step {
+func (b *builder) addSelfTest(root []Name) {
 	files := map[string][]byte{}
-	launches := slices.Concat(libraryLaunches(b.build, files), b.requirementsLaunches(files),
-		importLaunches(b.build, files), b.selfTestLaunches(files))
+	launches := b.selfTestLaunches(files)
+	step := b.newTestStep(selfTestStep, "test on real ranks", launches, files)
+	b.addSteps(b.onFinishedImage(b.takingRequests(step), root, frameworkOnly))
+}
+
+// addCompilerTest tries torch.compile, and the compiler of a development image. Each keeps one core busy for long,
+// so they have a step beside the self-test's.
+func (b *builder) addCompilerTest(root []Name) {
+	files := map[string][]byte{}
+	var launches []launch
+	if b.build.JIT != nil && rules.HasTorchCompile(b.build.Wheel.Framework, b.build.Python.Minor) {
+		launches = append(launches, selfTestLaunch(stack.None, 1, "--check", "compile"))
+	}
 	if b.build.Declared.Devel {
 		files[linkCheckFile] = []byte(frameworkOf(b.build).Native.LinkCheck)
 		launches = append(launches, linkCheckLaunch(b.build))
 	}
-	step := b.newTestStep(builtInTestsStep, "test on real ranks", root, launches, files)
-	step.Mounts = b.libraryTestMounts()
+	if len(launches) > 0 {
+		step := b.newTestStep(compilerTestStep, "test the image's compiler", launches, files)
+		b.addSteps(b.onFinishedImage(b.takingRequests(step), root, frameworkOnly))
+	}
+}
+
+// takingRequests makes a test step write [RequestLog].
+func (b *builder) takingRequests(step Step) Step {
+	maps.Copy(step.Scripts, scripts("on_request.py"))
+	step.Env = append(step.Env, "STACKBUILD_ON_REQUEST="+sitePackages(b.build))
 	return step
 }
 
@@ -150,9 +169,6 @@ func (b *builder) selfTestLaunches(files map[string][]byte) []launch {
 	}
 	if launcher := b.distributedTestLauncher(); launcher != "" {
 		launches = append(launches, selfTestLaunch(launcher, 2, "--check", "distributed"))
-	}
-	if build.JIT != nil && rules.HasTorchCompile(build.Wheel.Framework, build.Python.Minor) {
-		launches = append(launches, selfTestLaunch(stack.None, 1, "--check", "compile"))
 	}
 	return launches
 }
@@ -183,8 +199,8 @@ func selfTestLaunch(launcher string, ranks int, args ...string) launch {
 }
 
 // newTestStep returns a step that works through launches, in the image's own environment.
-// files are what the launches need in /recipe.
-func (b *builder) newTestStep(name Name, title string, root []Name, launches []launch, files map[string][]byte) Step {
+// files are what the launches need in /recipe. The caller gives the step a root.
+func (b *builder) newTestStep(name Name, title string, launches []launch, files map[string][]byte) Step {
 	allFiles := scripts("run_tests.py", "test_process.py", "debug_record.py", "stack_dumps.py", "suite_outcomes.py")
 	allFiles["launches.json"] = mustMarshal(launches)
 	maps.Copy(allFiles, files)
@@ -192,7 +208,6 @@ func (b *builder) newTestStep(name Name, title string, root []Name, launches []l
 	return Step{
 		Name:    name,
 		Title:   title,
-		Root:    slices.Concat(root, b.present(stubsLayer)),
 		Scripts: allFiles,
 		Command: []string{stackPython, "/recipe/run_tests.py", "/recipe/launches.json", "/out"},
 		Env:     b.testStepEnv(nil),

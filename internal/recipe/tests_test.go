@@ -69,7 +69,7 @@ func (h testHost) runBlock(t *testing.T, test stack.Test, files map[string]strin
 	test.Timeout = time.Duration(h.timeoutSeconds) * time.Second
 	var build plan.Build
 	build.Declared.Settings = &stack.Settings{}
-	step := newBuilder(build, nil, nil, h.imageEnv).newUserTestStep(test, nil)
+	step := newBuilder(build, nil, nil, h.imageEnv).newUserTestStep(test)
 
 	recipeDir, workDir, outDir := t.TempDir(), t.TempDir(), t.TempDir()
 	toHost := strings.NewReplacer("/recipe/", recipeDir+"/", stack.TestDir, workDir)

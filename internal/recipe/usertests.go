@@ -24,7 +24,7 @@ const turnDir = "/turn"
 func (b *builder) addUserTests(root []Name) {
 	var previous Name
 	for _, test := range b.build.Declared.Tests {
-		step := b.newUserTestStep(test, slices.Concat(root, b.addTestLayers(test)))
+		step := b.onFinishedImage(b.newUserTestStep(test), slices.Concat(root, b.addTestLayers(test)), wholeImage)
 		if previous != "" {
 			step.Mounts = []Mount{{From: previous, Dir: turnDir, At: "/input"}}
 		}
@@ -66,7 +66,7 @@ func scriptPathOf(test stack.Test) string {
 	return path.Join("/recipe/tests", test.Name, path.Base(test.Script))
 }
 
-func (b *builder) newUserTestStep(test stack.Test, root []Name) Step {
+func (b *builder) newUserTestStep(test stack.Test) Step {
 	files := scripts("run_python_test.py", "find_tests.py", "strict-shell.sh")
 	// addFile puts a file in the test's own part of /recipe, and returns the command that runs it.
 	addFile := func(name string, content []byte) []string {
@@ -99,7 +99,7 @@ func (b *builder) newUserTestStep(test stack.Test, root []Name) Step {
 		testLaunch.TimeoutSeconds = int(test.Timeout.Seconds())
 	}
 
-	step := b.newTestStep(UserTestStep(test.Name), "test "+test.Name, root, []launch{testLaunch}, files)
+	step := b.newTestStep(UserTestStep(test.Name), "test "+test.Name, []launch{testLaunch}, files)
 	step.Dir = stack.TestDir
 	step.Env = b.testStepEnv(test.Env)
 	isAbsent := func(command string) bool { return command == "" }

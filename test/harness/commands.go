@@ -106,7 +106,10 @@ func (m Machine) Manifest(t *testing.T, tag string) abi.Manifest {
 func ExpectPassed(t *testing.T, manifest abi.Manifest, name, launcher string, ranks int) {
 	t.Helper()
 	want := abi.Test{Name: name, Launcher: launcher, Ranks: ranks, Device: "cpu"}
-	if !slices.Contains(manifest.Tests, want) {
+	isWanted := func(test abi.Test) bool {
+		return test.Name == name && test.Launcher == launcher && test.Ranks == ranks && test.Device == want.Device
+	}
+	if !slices.ContainsFunc(manifest.Tests, isWanted) {
 		t.Errorf("%v is not among %v", want, manifest.Tests)
 	}
 }

@@ -30,16 +30,19 @@ func (i *Image) HasZstdLayers() bool {
 	return slices.ContainsFunc(i.Layers(""), func(l Layer) bool { return l.Compression() == abi.Zstd })
 }
 
+// ReadLayer streams the tar of one of the directory's layers to use. It removes the layer if that is corrupt.
+func (b Blobs) ReadLayer(ctx context.Context, stored Layer, use func(tar io.Reader) error) error {
+	// Reading it as the only layer of an image checks both of its digests.
+	holder := &Image{Source: b}
+	holder.Manifest.Layers = []ocispec.Descriptor{stored.Blob}
+	holder.Config.RootFS.DiffIDs = []digest.Digest{stored.DiffID}
+	return holder.DiscardIfCorrupt(stored.Blob, holder.ReadLayer(ctx, 0, use))
+}
+
 // Recompress stores a copy of one of the directory's layers with the given compression. The tar inside is unchanged,
 // and so is the DiffID, by which an image is known to be built on another.
 func (b Blobs) Recompress(ctx context.Context, original Layer, compression abi.Compression) (Layer, error) {
-	// Reading it as the only layer of an image checks both of its digests.
-	holder := &Image{Source: b}
-	holder.Manifest.Layers = []ocispec.Descriptor{original.Blob}
-	holder.Config.RootFS.DiffIDs = []digest.Digest{original.DiffID}
-	writeTar := func(w io.Writer) error {
-		return holder.DiscardIfCorrupt(original.Blob, holder.ReadLayer(ctx, 0, CopyTo(w)))
-	}
+	writeTar := func(w io.Writer) error { return b.ReadLayer(ctx, original, CopyTo(w)) }
 
 	if compression == abi.Zstd {
 		recompressed, err := b.writeZstdLayer(original.Name, writeTar)

@@ -46,7 +46,12 @@ func (t Target) shebang() string { return "#!" + cmp.Or(t.Interpreter, t.Prefix+
 
 // scriptDeclarations returns the lines of an entry_points.txt that declare commands.
 func scriptDeclarations(entryPoints string) []string {
-	var declarations []string
+	commands, _ := splitEntryPoints(entryPoints)
+	return commands
+}
+
+// splitEntryPoints separates the lines of an entry_points.txt that declare commands from those that declare plugins.
+func splitEntryPoints(entryPoints string) (commands, plugins []string) {
 	var section string
 	for line := range strings.Lines(entryPoints) {
 		line = strings.TrimSpace(line)
@@ -56,8 +61,10 @@ func scriptDeclarations(entryPoints string) []string {
 		case line[0] == '[':
 			section = line
 		case section == "[console_scripts]" || section == "[gui_scripts]":
-			declarations = append(declarations, line)
+			commands = append(commands, line)
+		default:
+			plugins = append(plugins, line)
 		}
 	}
-	return declarations
+	return commands, plugins
 }

@@ -1,7 +1,10 @@
 package statedir
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
+	"encoding/gob"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -13,6 +16,8 @@ import (
 	"stackbuild/internal/base/atomicfile"
 	"stackbuild/internal/base/buildinfo"
 )
+
+const checksumBytes = 8
 
 // A cacheEntry is the content of a cache file.
 // It has a checksum because a flipped bit can leave valid JSON with another meaning.
@@ -66,15 +71,51 @@ func (d Dir) CachePut(key string, value any) error {
 		return err
 	}
 
+	entry := fmt.Appendf(nil, `{"Checksum":%d,"Value":%s}`, xxhash.Sum64(data), data)
+	return d.writeCacheFile(d.CacheFile(key), entry)
+}
+
+// binaryFile returns the file that holds a key's value for [Dir.CacheGetBinary]: a checksum, and then a gob.
+func (d Dir) binaryFile(key string) string {
+	return filepath.Join(d.Cache(), d.cacheScope+key+".gob")
+}
+
+// CacheGetBinary is like [Dir.CacheGet], for a value that [Dir.CachePutBinary] stored.
+func (d Dir) CacheGetBinary(key string, value any) bool {
+	data, err := os.ReadFile(d.binaryFile(key))
+	if err != nil || len(data) < checksumBytes {
+		return false
+	}
+	checksum, encoded := binary.BigEndian.Uint64(data), data[checksumBytes:]
+	if checksum != xxhash.Sum64(encoded) || gob.NewDecoder(bytes.NewReader(encoded)).Decode(value) != nil {
+		return false
+	}
+	Touch(d.binaryFile(key))
+	return true
+}
+
+// CachePutBinary is like [Dir.CachePut], for a large value, which it reads back many times faster. Its key must be
+// a [ResultKey], as only the same program is sure to decode it. An empty slice or map comes back as nil.
+func (d Dir) CachePutBinary(key string, value any) error {
+	entry := bytes.NewBuffer(make([]byte, checksumBytes))
+	if err := gob.NewEncoder(entry).Encode(value); err != nil {
+		return err
+	}
+	data := entry.Bytes()
+	binary.BigEndian.PutUint64(data, xxhash.Sum64(data[checksumBytes:]))
+	return d.writeCacheFile(d.binaryFile(key), data)
+}
+
+func (d Dir) writeCacheFile(path string, entry []byte) error {
 	file, err := atomicfile.CreateIn(d.Scratch())
 	if err != nil {
 		return err
 	}
 	defer file.Discard()
-	if _, err := fmt.Fprintf(file, `{"Checksum":%d,"Value":%s}`, xxhash.Sum64(data), data); err != nil {
+	if _, err := file.Write(entry); err != nil {
 		return err
 	}
-	return file.CommitAs(d.CacheFile(key))
+	return file.CommitAs(path)
 }
 
 // ResultKey returns the cache key of something that stackbuild computed from some inputs.

@@ -1,9 +1,10 @@
 // Package build makes the image of one planned cell.
 //
 // make.go lists the phases. In order, they are:
-//   - make a layer from each group of packages, copy block and user-supplied image (layers.go, copies.go, supplied.go);
-//   - run the recipe's steps, which compile and test, on a builder (solve.go), and read the tests' results
-//     (tests.go);
+//   - make a layer from each group of packages, copy block and user-supplied image (layers.go, copies.go, supplied.go),
+//     and adapt the recipe to their files (prepare.go, plainwheels.go, inert.go);
+//   - run those of the recipe's steps that are not cached (stepcache.go) on a builder (solve.go), and read the tests'
+//     results (tests.go);
 //   - turn the steps' outputs into layers, and stack all the layers (outputs.go);
 //   - audit the stacked files (audit.go);
 //   - add the ABI manifest and write the image, its SBOM and its provenance (write.go, imageconfig.go, attest).
@@ -72,6 +73,8 @@ type Artifact struct {
 	Image    *oci.Image
 	Findings []abi.Finding
 	Tests    []TestResult
+
+	summary buildSummary
 }
 
 // CheckStrict implements --strict. If strict is set, it fails a cell whose worst finding is a warning.

@@ -21,6 +21,7 @@ type imageRecord struct {
 	Referrers []ocispec.Descriptor
 	Findings  []abi.Finding
 	Tests     []TestResult
+	Summary   buildSummary
 }
 
 // FindCached returns a cell's image from the state directory. It returns nil if any part of the image is missing.
@@ -33,7 +34,8 @@ func (f *Factory) FindCached(spec Spec) *Artifact {
 	if err != nil {
 		return nil
 	}
-	return &Artifact{Image: cached, Findings: record.Findings, Tests: withoutPrunedOutputs(record.Tests)}
+	tests := withoutPrunedOutputs(record.Tests)
+	return &Artifact{Image: cached, Findings: record.Findings, Tests: tests, summary: record.Summary}
 }
 
 func (f *Factory) cacheImage(spec Spec, record imageRecord) error {

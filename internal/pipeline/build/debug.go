@@ -35,32 +35,33 @@ type DebugOptions struct {
 // runs in the root of a test. Debug returns the exit status of the process, and makes no image.
 func (f *Factory) Debug(ctx context.Context, builder *pool.Builder, spec Spec, options DebugOptions) (int, error) {
 	j := f.newJob(builder, spec)
-	j.begin("start the builder")
-	client, err := builder.Connect(ctx)
-	if err != nil {
-		return 0, err
-	}
-
-	j.begin("fetch and unpack packages")
-	layers, err := j.makeLayers(ctx, spec.Recipe)
-	if err != nil {
-		return 0, err
-	}
-	j.shareLayers(client, layers)
-
 	logFile, err := j.createLog()
 	if err != nil {
 		return 0, err
 	}
 	defer logFile.Close()
 	log := secrets.MaskLog(spec.Cell.Declared, logFile)
-	r, err := j.finalRecipe(ctx, layers, client.HostNetwork, log)
+
+	j.begin("fetch and unpack packages")
+	b, err := j.prepare(ctx, log)
 	if err != nil {
 		return 0, err
 	}
+	defer b.outputs.Close()
+	client, err := j.connect(ctx)
+	if err != nil {
+		return 0, err
+	}
+	j.shareLayers(client, b.layers)
 
-	session := debugSession{job: j, options: options, layers: layers, log: log, logPath: logFile.Name()}
-	return session.run(ctx, r.StoppingAtFailures())
+	adapt := func(r recipe.Recipe) recipe.Recipe {
+		if client.HostNetwork {
+			r = r.OnHostLoopback()
+		}
+		return r.StoppingAtFailures()
+	}
+	session := debugSession{job: j, options: options, layers: b.layers, log: log, logPath: logFile.Name()}
+	return session.run(ctx, adapt(b.recipe), adapt(b.wholeRecipe))
 }
 
 type debugSession struct {
@@ -71,7 +72,8 @@ type debugSession struct {
 	logPath string
 }
 
-func (s debugSession) run(ctx context.Context, r recipe.Recipe) (int, error) {
+// run runs r. If nothing fails it enters a step of whole, in which no step lacks a layer of the image.
+func (s debugSession) run(ctx context.Context, r, whole recipe.Recipe) (int, error) {
 	last := recipe.StepToExplore
 	if s.options.Test != "" {
 		last = recipe.UserTestStep(s.options.Test)
@@ -87,8 +89,8 @@ func (s debugSession) run(ctx context.Context, r recipe.Recipe) (int, error) {
 	}
 
 	// BuildKit keeps the root of a step only if that fails.
-	step, _ := r.Step(last)
-	return s.enter(ctx, r.StoppedBefore(last), func(*buildkit.StepError) Stop { return Stop{Step: step} })
+	step, _ := whole.Step(last)
+	return s.enter(ctx, whole.StoppedBefore(last), func(*buildkit.StepError) Stop { return Stop{Step: step} })
 }
 
 // enter runs a recipe until a step fails, and then the session's process. stopOf describes that step.

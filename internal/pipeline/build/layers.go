@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
@@ -21,7 +22,7 @@ import (
 )
 
 // A finishedLayer is a recipe's layer, or a step's output, after it has been scanned and compressed.
-// It is stored in the cache as JSON.
+// It is stored in the cache.
 type finishedLayer struct {
 	// Layers has one element, except for a user-supplied image, which keeps all its layers.
 	Layers []oci.Layer
@@ -31,6 +32,14 @@ type finishedLayer struct {
 	Source ocispec.Descriptor
 	// User is the user that a base or a pinned image runs as.
 	User string `json:",omitempty"`
+}
+
+// diffID identifies the content of a step's output. It is empty for the zero value.
+func (l finishedLayer) diffID() digest.Digest {
+	if len(l.Layers) == 0 {
+		return ""
+	}
+	return l.Layers[0].DiffID
 }
 
 type layersByName map[recipe.Name]finishedLayer
@@ -118,7 +127,7 @@ func (j *job) findOrMakeLayer(ctx context.Context, spec recipe.Layer, below lowe
 	j.work.record(spec.Name, time.Since(start))
 
 	j.freshLayers.Store(key, true)
-	return finished, j.workspace.Home.CachePut(key, finished)
+	return finished, j.workspace.Home.CachePutBinary(key, finished)
 }
 
 func (f *Factory) findCachedLayer(key string) (finishedLayer, bool) {
@@ -128,7 +137,7 @@ func (f *Factory) findCachedLayer(key string) (finishedLayer, bool) {
 	}
 
 	var cached finishedLayer
-	if !f.workspace.Home.CacheGet(key, &cached) {
+	if !f.workspace.Home.CacheGetBinary(key, &cached) {
 		return finishedLayer{}, false
 	}
 	// The entry may have outlived its blobs.
@@ -137,14 +146,16 @@ func (f *Factory) findCachedLayer(key string) (finishedLayer, bool) {
 }
 
 func (j *job) makeLayer(ctx context.Context, spec recipe.Layer, below lowerLayers) (finishedLayer, error) {
-	switch {
-	case spec.Supplied != nil:
-		return j.makeSuppliedLayer(ctx, spec)
-	case spec.Copied != nil:
+	if spec.Copied != nil {
 		return j.makeCopyLayer(ctx, spec, below.dirs)
-	default:
-		return j.makePackageLayer(ctx, spec, below)
 	}
+	if err := j.checkBuilder(ctx); err != nil {
+		return finishedLayer{}, err
+	}
+	if spec.Supplied != nil {
+		return j.makeSuppliedLayer(ctx, spec)
+	}
+	return j.makePackageLayer(ctx, spec, below)
 }
 
 func (f *Factory) makePackageLayer(ctx context.Context, spec recipe.Layer, below lowerLayers) (finishedLayer, error) {

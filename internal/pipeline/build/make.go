@@ -2,15 +2,18 @@ package build
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/buildkit"
 	"stackbuild/internal/buildkit/pool"
-	"stackbuild/internal/image/layer"
+	"stackbuild/internal/pipeline/secrets"
+	"stackbuild/internal/recipe"
 )
 
 // rebuildSalt goes into the cache keys of a rebuild. Ignoring a cache still writes to it, so without
@@ -33,11 +36,13 @@ func (f *Factory) Make(ctx context.Context, builder *pool.Builder, spec Spec) (A
 	j := f.newJob(builder, spec)
 	record, attempt, err := j.run(ctx)
 	attempt.Phases = j.phases.finish()
-	attempt.Work = f.explainWork(spec, j.work, err == nil)
+	attempt.Work = f.explainWork(spec, j.recipe, j.work, err == nil)
 	if err != nil {
 		return attempt, err
 	}
 
+	record.Summary = summaryOf(j.recipe)
+	attempt.summary = record.Summary
 	if err := f.cacheImage(spec, record); err != nil {
 		return attempt, err
 	}
@@ -73,73 +78,78 @@ type job struct {
 	// recordedHostLoopback, if set, overrides whether the manifest says that the tests used the host's network.
 	recordedHostLoopback *bool
 
+	// recipe is the spec's, as far as the job has adapted it to the packages' files.
+	recipe recipe.Recipe
+	// lacksNamespaces is set once the builder has said that its tests use the host's network.
+	lacksNamespaces atomic.Bool
+
 	phases *phaseTimer
 	work   *workTimer
 }
 
 func (f *Factory) newJob(builder *pool.Builder, spec Spec) *job {
-	return &job{Factory: f, builder: builder, spec: spec, phases: &phaseTimer{}, work: &workTimer{}}
+	return &job{Factory: f, builder: builder, spec: spec, recipe: spec.Recipe, phases: &phaseTimer{}, work: &workTimer{}}
 }
 
 // run goes through the phases, and leaves the image in the state directory.
 func (j *job) run(ctx context.Context) (imageRecord, Attempt, error) {
 	var attempt Attempt
 
-	// The builder comes first, so that a machine that cannot build says so before any large download.
-	j.begin("start the builder")
-	client, err := j.builder.Connect(ctx)
+	attempt.Builder = j.builder.Address()
+	logFile, err := j.createLog()
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
-	attempt.Builder = j.builder.Address()
-	attempt.Findings = hostLoopbackFindings(client.HostNetwork)
-	knownFindings := slices.Concat(j.spec.Cell.Findings, attempt.Findings)
-	if err := CheckStrict(j.options.Strict, j.spec.Name(), knownFindings); err != nil {
-		return imageRecord{}, attempt, err
-	}
+	defer logFile.Close()
+	log := secrets.MaskLog(j.spec.Cell.Declared, logFile)
 
 	j.begin("fetch and unpack packages")
-	layers, err := j.makeLayers(ctx, j.spec.Recipe.Salted(j.salt))
+	b, err := j.prepare(ctx, log)
+	attempt.Findings = hostLoopbackFindings(j.lacksNamespaces.Load())
+	if _, isStepFailure := errors.AsType[*buildkit.StepError](err); err == nil || isStepFailure {
+		attempt.Log = logFile.Name()
+	}
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
-	j.shareLayers(client, layers)
+	defer func() { b.outputs.Close() }()
 
 	// This phase reports no progress of its own, because each step does.
 	j.phases.begin("compile and test")
-	log, err := j.createLog()
+	err = j.runSteps(ctx, b, log)
+	attempt.Findings = hostLoopbackFindings(j.lacksNamespaces.Load())
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
-	defer log.Close()
-	attempt.Log = log.Name()
-	outputs := layer.NewTree(j.scratchDir())
-	defer outputs.Close()
-	r, err := j.runSteps(ctx, layers, client.HostNetwork, log, outputs)
+	attempt.Tests, err = j.checkTests(ctx, b.recipe, b.outputs, strings.TrimSuffix(logFile.Name(), ".log")+"-outputs")
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
-	attempt.Tests, err = j.checkTests(ctx, r, outputs, strings.TrimSuffix(log.Name(), ".log")+"-outputs")
-	if err != nil {
-		return imageRecord{}, attempt, err
-	}
-	if err := j.writeCaches(ctx, r, layers); err != nil {
+	if err := j.writeCaches(ctx, b.recipe, b.layers); err != nil {
 		return imageRecord{}, attempt, err
 	}
 
 	j.begin("audit and label")
-	contents, err := j.stackLayers(ctx, r, layers, outputs)
+	if err := j.finishOutputs(ctx, b); err != nil {
+		return imageRecord{}, attempt, err
+	}
+	contents, err := j.stackLayers(b)
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
-	audited, err := j.audit(ctx, r, contents, outputs, j.machineFindings(client.HostNetwork))
-	attempt.Findings = Supersede(attempt.Findings, audited.findings)
+	audited, err := j.audit(ctx, b.recipe, contents, b.outputs, j.machineFindings(b.testedOnHostLoopback()))
+	attempt.Findings = audited.findings
 	if err != nil {
 		return imageRecord{}, attempt, err
 	}
-	record, err := j.writeImage(ctx, r, contents, audited)
+	record, err := j.writeImage(ctx, b.recipe, contents, audited)
 	record.Tests = attempt.Tests
 	return record, attempt, err
+}
+
+// readsCache reports whether the job may take what an earlier command found out or made.
+func (j *job) readsCache() bool {
+	return !j.options.NoCache && j.salt == ""
 }
 
 func (j *job) begin(phase string) {

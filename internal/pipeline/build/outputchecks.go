@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/base/credential"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/rules"
@@ -33,32 +34,32 @@ func newOutputChecker() *outputChecker {
 	return &outputChecker{private: map[string]bool{}}
 }
 
-// checkModes records the private files in a step's output, and forgets those that the step deleted or opened up.
-func (c *outputChecker) checkModes(output *layer.Tree) {
-	for _, name := range output.Paths() {
-		if whiteout, found := layer.ParseWhiteout(name); found {
-			maps.DeleteFunc(c.private, func(private string, _ bool) bool {
-				return strings.HasPrefix(private+"/", whiteout.Target+"/")
-			})
-			continue
-		}
+// An outputReview is what the checker needs to know of one step's output, besides the names of its files.
+type outputReview struct {
+	// Private lists the files that only their owner can read, and Credentials those that look like credentials.
+	Private, Credentials []string
+}
 
+// reviewModes finds the private files in a step's output.
+func reviewModes(output *layer.Tree) outputReview {
+	var review outputReview
+	for _, name := range output.Paths() {
 		entry, _ := output.Get(name)
 		needed := int64(othersRead)
 		if entry.Type == tar.TypeDir {
 			needed = othersExecute
 		}
 		if entry.Mode&needed == 0 {
-			c.private[name] = true
-		} else {
-			delete(c.private, name)
+			review.Private = append(review.Private, name)
 		}
 	}
+	return review
 }
 
-// checkCredentials records the credentials among the files that a run block wrote.
+// findCredentials returns the credentials among the files that a run block wrote.
 // It skips installed Python packages, many of which ship keys for their own tests.
-func (c *outputChecker) checkCredentials(output *layer.Tree, written []string) error {
+func findCredentials(output *layer.Tree, written []string) ([]string, error) {
+	var credentials []string
 	for _, name := range written {
 		if strings.Contains(name, "/site-packages/") || strings.Contains(name, "/dist-packages/") {
 			continue
@@ -67,13 +68,29 @@ func (c *outputChecker) checkCredentials(output *layer.Tree, written []string) e
 		entry, _ := output.Get(name)
 		found, err := credential.IsIn(entry.Open(), name)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if found {
-			c.credentials = append(c.credentials, name)
+			credentials = append(credentials, name)
 		}
 	}
-	return nil
+	return credentials, nil
+}
+
+// add records the next step's output, and forgets the private files that the step deleted or opened up.
+func (c *outputChecker) add(files rootfs.Layer, review outputReview) {
+	for _, entry := range files {
+		delete(c.private, entry.Path)
+		if whiteout, found := layer.ParseWhiteout(entry.Path); found {
+			maps.DeleteFunc(c.private, func(private string, _ bool) bool {
+				return strings.HasPrefix(private+"/", whiteout.Target+"/")
+			})
+		}
+	}
+	for _, name := range review.Private {
+		c.private[name] = true
+	}
+	c.credentials = append(c.credentials, review.Credentials...)
 }
 
 // findings returns an error about any credentials, and a warning about any other private files.

@@ -2,6 +2,9 @@ package build
 
 import (
 	"context"
+	"io"
+	"slices"
+	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit/rootfs"
@@ -28,59 +31,121 @@ type imageContents struct {
 	findings []abi.Finding
 }
 
-// stackLayers turns the steps' outputs into layers, and puts them in the recipe's order with those made earlier.
-func (f *Factory) stackLayers(
-	ctx context.Context, r recipe.Recipe, made layersByName, outputs *layer.Tree,
-) (imageContents, error) {
-	contents := imageContents{root: rootfs.Empty(), baseUser: made[r.Image[0]].User}
-	contents.baseFiles = made[r.Image[0]].Files
-	contents.condaRecords = made[recipe.CondaRecordsLayer].Files
-	below := dirAttributes{}
-	checker := newOutputChecker()
+// lowerImage names the layers of an image but the top one, which is not finished until it has the manifest.
+func lowerImage(r recipe.Recipe) []recipe.Name {
+	return r.Image[:len(r.Image)-1]
+}
 
-	last := len(r.Image) - 1
-	for _, name := range r.Image[:last] {
-		finished, found := made[name]
-		if !found {
-			var err error
-			finished, err = f.finishOutput(ctx, name, outputs.Subtree(outputDir(name)), below, checker)
-			if err != nil {
-				return imageContents{}, err
+// finishOutputs makes a result of the output of each step that has none yet.
+func (j *job) finishOutputs(ctx context.Context, b *buildState) error {
+	below := dirAttributes{}
+	for _, name := range lowerImage(b.recipe) {
+		if step, isStep := b.recipe.Step(name); isStep && !b.results.has(name) {
+			if err := j.finishLayerOutput(ctx, b, step, below); err != nil {
+				return err
 			}
 		}
+		below.addLayer(b.finished(name))
+	}
 
-		below.addLayer(finished)
+	for _, step := range b.recipe.Steps {
+		if !step.Intermediate && !b.results.has(step.Name) {
+			if err := j.storeOutput(ctx, b, step); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// finishLayerOutput makes a layer of the image from one step's output.
+func (j *job) finishLayerOutput(ctx context.Context, b *buildState, step recipe.Step, below dirAttributes) error {
+	output := b.outputs.Subtree(outputDir(step.Name))
+	written, err := recipe.FinishOutput(output)
+	if err != nil {
+		return err
+	}
+	below.preserveInOutput(output)
+
+	result := stepResult{Review: reviewModes(output)}
+	if recipe.IsRunBlock(step.Name) {
+		result.Review.Credentials, err = findCredentials(output, written)
+		if err != nil {
+			return err
+		}
+	}
+	result.Output, err = j.finishLayer(ctx, step.Name, output)
+	if err != nil {
+		return err
+	}
+	return j.storeResult(b, step, below, result)
+}
+
+// storeOutput stores a step's output as it is, for restoreOutputs.
+func (j *job) storeOutput(ctx context.Context, b *buildState, step recipe.Step) error {
+	output := b.outputs.Subtree(outputDir(step.Name))
+	stored, err := j.workspace.Blobs.WriteLayer(ctx, string(step.Name), output)
+	if err != nil {
+		return err
+	}
+	result := stepResult{Output: finishedLayer{Layers: []oci.Layer{stored}}, HostLoopback: step.IsTest && b.hostLoopback}
+
+	if step.TakesRequests() {
+		requests, err := output.ReadFile(recipe.RequestLog)
+		if err != nil {
+			return err
+		}
+		result.Answers = map[string]string{}
+		for _, request := range slices.Compact(slices.Sorted(strings.Lines(string(requests)))) {
+			request = strings.TrimSuffix(request, "\n")
+			result.Answers[request] = b.plain.answer(b.recipe, step, request)
+		}
+	}
+	return j.storeResult(b, step, nil, result)
+}
+
+// restoreOutputs adds what storeOutput stored of the cached steps to a build's outputs.
+func (j *job) restoreOutputs(ctx context.Context, b *buildState) error {
+	for name, result := range b.results {
+		if slices.Contains(lowerImage(b.recipe), name) {
+			continue
+		}
+		place := func(member string) string { return outputDir(name) + "/" + member }
+		err := j.workspace.Blobs.ReadLayer(ctx, result.Output.Layers[0], func(content io.Reader) error {
+			return b.outputs.ReadTar(ctx, content, place)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stackLayers puts the layers and the steps' results in the recipe's order.
+func (f *Factory) stackLayers(b *buildState) (imageContents, error) {
+	r := b.recipe
+	contents := imageContents{root: rootfs.Empty(), baseUser: b.layers[r.Image[0]].User}
+	contents.baseFiles = b.layers[r.Image[0]].Files
+	contents.condaRecords = b.layers[recipe.CondaRecordsLayer].Files
+	checker := newOutputChecker()
+
+	for _, name := range lowerImage(r) {
+		finished := b.finished(name)
 		contents.layers = append(contents.layers, finished.Layers...)
 		for _, files := range finished.Files {
 			contents.root.Apply(files)
+			if b.results.has(name) {
+				checker.add(files, b.results[name].Review)
+			}
 		}
 	}
 	contents.findings = checker.findings()
 
-	contents.top = outputs.Subtree(outputDir(r.Image[last]))
+	contents.top = b.outputs.Subtree(outputDir(r.Image[len(r.Image)-1]))
 	topFiles, err := f.scan(contents.top)
 	if err != nil {
 		return imageContents{}, err
 	}
 	contents.root.Apply(topFiles)
 	return contents, nil
-}
-
-// finishOutput makes a layer of one step's output, after showing it to the checker.
-func (f *Factory) finishOutput(
-	ctx context.Context, step recipe.Name, output *layer.Tree, below dirAttributes, checker *outputChecker,
-) (finishedLayer, error) {
-	written, err := recipe.FinishOutput(output)
-	if err != nil {
-		return finishedLayer{}, err
-	}
-	below.preserveInOutput(output)
-
-	checker.checkModes(output)
-	if recipe.IsRunBlock(step) {
-		if err := checker.checkCredentials(output, written); err != nil {
-			return finishedLayer{}, err
-		}
-	}
-	return f.finishLayer(ctx, step, output)
 }

@@ -2,9 +2,9 @@ package build
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 
@@ -12,7 +12,6 @@ import (
 	"stackbuild/internal/buildkit/engine"
 	"stackbuild/internal/buildkit/pool"
 	"stackbuild/internal/image/layer"
-	"stackbuild/internal/pipeline/secrets"
 	"stackbuild/internal/recipe"
 )
 
@@ -25,19 +24,41 @@ func (f *Factory) shareLayers(client *engine.Builder, layers layersByName) {
 	}
 }
 
-// runSteps runs the cell's steps and adds what they made to outputs. It returns the recipe that it ran.
-func (j *job) runSteps(
-	ctx context.Context, layers layersByName, hostLoopback bool, log io.Writer, outputs *layer.Tree,
-) (recipe.Recipe, error) {
-	log = secrets.MaskLog(j.spec.Cell.Declared, log)
-	r, err := j.finalRecipe(ctx, layers, hostLoopback, log)
+// runSteps takes the results of a build's steps from the cache, and runs the steps that have none.
+func (j *job) runSteps(ctx context.Context, b *buildState, log io.Writer) error {
+	b.results = j.findResults(b)
+	lacksResult := func(step recipe.Step) bool { return !step.Intermediate && !b.results.has(step.Name) }
+	if !slices.ContainsFunc(b.recipe.Steps, lacksResult) {
+		return j.restoreOutputs(ctx, b)
+	}
+
+	client, err := j.connect(ctx)
 	if err != nil {
-		return recipe.Recipe{}, err
+		return err
 	}
-	if err := j.solve(ctx, r, layers, j.cachesToRead(), log, outputs); err != nil {
-		return recipe.Recipe{}, err
+	b.hostLoopback = client.HostNetwork
+	if b.hostLoopback {
+		b.recipe = b.recipe.OnHostLoopback()
 	}
-	return r, j.repeatCachedFailures(ctx, r, layers, log, outputs)
+	missing := b.recipe.WithoutResultsOf(b.results.has)
+	if err := j.solve(ctx, missing, b.layers, j.cachesToRead(), log, b.outputs); err != nil {
+		return err
+	}
+
+	if slices.ContainsFunc(slices.Collect(maps.Keys(b.results)), j.work.hasRun) {
+		// The builder had lost a step that the cache has. The tests then ran on the builder's new output, which must
+		// therefore be the one to publish.
+		b.results = resultsByName{}
+		b.outputs.Close()
+		b.outputs = layer.NewTree(j.scratchDir())
+		if err := j.solve(ctx, b.recipe, b.layers, j.cachesToRead(), log, b.outputs); err != nil {
+			return err
+		}
+	}
+	if err := j.restoreOutputs(ctx, b); err != nil {
+		return err
+	}
+	return j.repeatCachedFailures(ctx, b.recipe, b.layers, log, b.outputs)
 }
 
 // cachesToRead returns the cell's shared caches, without those to write.
@@ -59,53 +80,17 @@ func (j *job) writeCaches(ctx context.Context, r recipe.Recipe, layers layersByN
 	return j.solveOn(ctx, j.builder, j.spec.Name(), r, layers, settings, nil)
 }
 
-// finalRecipe returns the recipe to run. It differs from the spec's if conda packages set variables,
-// or if the tests must use the host's network.
-func (j *job) finalRecipe(
-	ctx context.Context, layers layersByName, hostLoopback bool, log io.Writer,
-) (recipe.Recipe, error) {
-	r := j.spec.Recipe.Salted(j.salt)
-	if activation, needed := r.Activation(); needed {
-		variables, err := j.condaVariables(ctx, activation, layers, log)
-		if err != nil {
-			return recipe.Recipe{}, err
-		}
-		r = recipe.NewActivated(*j.spec.Cell.Build, j.spec.Cell.Inputs, variables).Salted(j.salt)
-	}
-	if hostLoopback {
-		r = r.OnHostLoopback()
-	}
-	return r, nil
-}
-
-// condaVariables runs the activation scripts of the cell's conda packages, and returns the variables that they set.
-func (j *job) condaVariables(
-	ctx context.Context, activation recipe.Recipe, layers layersByName, log io.Writer,
-) (map[string]string, error) {
-	outputs := layer.NewTree(j.scratchDir())
-	defer outputs.Close()
-
-	// A cell has one entry in each shared cache, and that is for its main recipe.
-	if err := j.solve(ctx, activation, layers, buildkit.Caches{}, log, outputs); err != nil {
-		return nil, err
-	}
-	report, err := outputs.ReadFile(recipe.ActivationReport)
-	if err != nil {
-		return nil, err
-	}
-
-	var variables map[string]string
-	if err := json.Unmarshal(report, &variables); err != nil {
-		return nil, fmt.Errorf("read the variables of the conda packages: %w", err)
-	}
-	return variables, nil
-}
-
 // solve runs a recipe on the job's builder.
 func (j *job) solve(
 	ctx context.Context, r recipe.Recipe, layers layersByName, caches buildkit.Caches, log io.Writer,
 	outputs *layer.Tree,
 ) error {
+	client, err := j.connect(ctx)
+	if err != nil {
+		return err
+	}
+	j.shareLayers(client, layers)
+
 	cell := j.spec.Name()
 	j.progress.Step(cell, "load layers", -1)
 	settings := buildkit.Job{Log: log, Caches: caches, Ran: j.work.record}

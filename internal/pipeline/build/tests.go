@@ -59,7 +59,9 @@ func passedTests(outputs *layer.Tree, r recipe.Recipe) ([]abi.Test, error) {
 		if err := readStepReport(outputs, step, recipe.TestReport, &tests); err != nil {
 			return nil, err
 		}
-		all = append(all, tests...)
+		for _, test := range tests {
+			all = append(all, step.Describe(test))
+		}
 	}
 	if len(all) == 0 {
 		return nil, errkind.Rejected("the test step reported no test")
@@ -89,7 +91,7 @@ func (j *job) repeatCachedFailures(
 	}
 	var stale []recipe.Name
 	for _, run := range runs {
-		if _, ran := j.work.durationOf(run.step.Name); run.failed() && !ran {
+		if run.failed() && !j.work.hasRun(run.step.Name) {
 			stale = append(stale, run.step.Name)
 		}
 	}

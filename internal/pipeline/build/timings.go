@@ -57,6 +57,11 @@ func (t *workTimer) record(name recipe.Name, duration time.Duration) {
 	t.durations.Store(name, duration)
 }
 
+func (t *workTimer) hasRun(name recipe.Name) bool {
+	_, ran := t.durations.Load(name)
+	return ran
+}
+
 func (t *workTimer) durationOf(name recipe.Name) (duration time.Duration, ran bool) {
 	stored, ran := t.durations.Load(name)
 	if !ran {
@@ -71,8 +76,8 @@ type buildSummary struct {
 	Ingredients map[recipe.Name]recipe.Ingredients
 }
 
-func summaryOf(spec Spec) buildSummary {
-	return buildSummary{Program: buildinfo.BuildID(), Ingredients: spec.Recipe.Ingredients()}
+func summaryOf(r recipe.Recipe) buildSummary {
+	return buildSummary{Program: buildinfo.BuildID(), Ingredients: r.Ingredients()}
 }
 
 // lastBuildKey includes the working directory, because two projects may have cells of the same name.
@@ -81,15 +86,19 @@ func lastBuildKey(spec Spec) string {
 	return fmt.Sprintf("last-%x", sha256.Sum256([]byte(dir+"\x00"+spec.Name())))
 }
 
-// RecordLastBuild makes spec the build that the cell's next one is compared with, to explain its cache misses.
-func (f *Factory) RecordLastBuild(spec Spec) error {
-	return f.workspace.Home.CachePut(lastBuildKey(spec), summaryOf(spec))
+// RecordLastBuild makes an artifact the build that the cell's next one is compared with, to explain its cache misses.
+func (f *Factory) RecordLastBuild(spec Spec, artifact Artifact) error {
+	if artifact.summary.Ingredients == nil {
+		// The image was made elsewhere.
+		artifact.summary = summaryOf(spec.Recipe)
+	}
+	return f.workspace.Home.CachePut(lastBuildKey(spec), artifact.summary)
 }
 
 // explainWork lists a recipe's layers and steps, slowest first, with the reason for each cache miss.
 // After a failure it lists only those that ran, since the rest may have been cached or never reached.
-func (f *Factory) explainWork(spec Spec, timer *workTimer, succeeded bool) []Work {
-	current := summaryOf(spec)
+func (f *Factory) explainWork(spec Spec, r recipe.Recipe, timer *workTimer, succeeded bool) []Work {
+	current := summaryOf(r)
 	previous := &buildSummary{}
 	if !f.workspace.Home.CacheGet(lastBuildKey(spec), previous) {
 		previous = nil
@@ -104,10 +113,10 @@ func (f *Factory) explainWork(spec Spec, timer *workTimer, succeeded bool) []Wor
 			work = append(work, Work{Name: title})
 		}
 	}
-	for _, l := range spec.Recipe.Layers {
+	for _, l := range r.Layers {
 		add(l.Name, "make the layer "+string(l.Name))
 	}
-	for _, step := range spec.Recipe.Steps {
+	for _, step := range r.Steps {
 		add(step.Name, step.Title)
 	}
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/extension"
@@ -115,18 +116,16 @@ type compiledLayer struct {
 }
 
 func compiledLayers(cell locking.Cell, built *oci.Image) ([]compiledLayer, error) {
-	r := cell.Recipe()
-	// Each name in the recipe is one layer, except that the first may be a base image, which has any number.
-	extraBaseLayers := len(built.Manifest.Layers) - len(r.Image)
-	if extraBaseLayers < 0 {
-		return nil, errors.New("the image has fewer layers than its recipe; build it again with --no-cache")
+	// stackbuild's history has an entry for each layer, with the layer's name in the recipe.
+	if len(built.Config.History) != len(built.Manifest.Layers) {
+		return nil, errors.New("the image's history does not name its layers; build it again with --no-cache")
 	}
 
 	var compiled []compiledLayer
-	for i, name := range r.Image {
+	for i, entry := range built.Config.History {
+		name := recipe.Name(strings.TrimPrefix(entry.CreatedBy, oci.HistoryPrefix))
 		if recipe.IsCompiled(name) {
-			origin := recipe.OriginOf(*cell.Build, cell.Inputs, name)
-			compiled = append(compiled, compiledLayer{index: extraBaseLayers + i, origin: origin})
+			compiled = append(compiled, compiledLayer{index: i, origin: recipe.OriginOf(*cell.Build, cell.Inputs, name)})
 		}
 	}
 	return compiled, nil

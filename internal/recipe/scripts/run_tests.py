@@ -7,6 +7,7 @@ first failure, which keeps the step's root for `stackbuild debug`.
 
 import contextlib
 import json
+import os
 import shutil
 import socket
 import sys
@@ -113,6 +114,11 @@ def run_launch(launch: Launch, session: Session, output: Path) -> List[Dict[str,
 def main(launches: str, output_dir: str, *options: str) -> None:
     stack_dumps.install()
     suite_outcomes.install()
+    if "STACKBUILD_ON_REQUEST" in os.environ:
+        # Only the steps that set the variable have this script.
+        import on_request
+
+        on_request.install(os.environ["STACKBUILD_ON_REQUEST"])
     output = Path(output_dir)
     (output / "turn").mkdir(exist_ok=True)
 

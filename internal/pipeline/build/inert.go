@@ -1,0 +1,174 @@
+package build
+
+import (
+	"archive/tar"
+	"bytes"
+	"path"
+	"slices"
+	"strings"
+
+	"stackbuild/internal/audit/rootfs"
+	"stackbuild/internal/base/environ"
+	"stackbuild/internal/plan"
+	"stackbuild/internal/recipe"
+)
+
+// These functions decide which layers are inert, in the sense of recipe's scope.go. They look only at the recipe and
+// at the layers' files, so that what a test sees never depends on a cache. A layer in doubt is not inert.
+
+// systemDirs are the names in / under which programs look for files without being told to.
+var systemDirs = []string{
+	"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "proc", "root", "run", "sbin", "sys", "tmp", "usr", "var",
+}
+
+// sharedDirs are the names in / whose subdirectories have nothing to do with each other.
+var sharedDirs = []string{"home", "mnt", "opt", "srv"}
+
+// inertLayers returns the inert layers of a recipe's image.
+func inertLayers(build *plan.Build, r recipe.Recipe, layers layersByName) []recipe.Name {
+	var plain, copies []recipe.Name
+	var copied, others []rootfs.Layer
+	for _, name := range r.Image {
+		if spec, _ := r.Layer(name); spec.Copied != nil {
+			copies = append(copies, name)
+			copied = append(copied, layers[name].Files...)
+			continue
+		}
+		if recipe.IsPlainLayer(name) {
+			plain = append(plain, name)
+		}
+		others = append(others, layers[name].Files...)
+	}
+
+	inert := inertPlainLayers(plain, layers, slices.Concat(others, copied))
+	// The copies go together, because one that takes effect may read another.
+	if len(copies) > 0 && !buildsOwnCode(build) && areInertCopies(copied, others, r.Env) {
+		inert = append(inert, copies...)
+	}
+	return inert
+}
+
+// buildsOwnCode reports whether a step installs code from the user's directories, which may well read the copies.
+func buildsOwnCode(build *plan.Build) bool {
+	isDirectory := func(extension plan.Extension) bool { return extension.Dir != nil }
+	return len(build.LocalPackages)+len(build.LibraryDigests) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
+}
+
+// inertPlainLayers returns the layers that hold no ELF file, and whose modules and commands have names that no other
+// layer uses. all has the files of the whole image, theirs included.
+func inertPlainLayers(plain []recipe.Name, layers layersByName, all []rootfs.Layer) []recipe.Name {
+	if len(plain) == 0 {
+		return nil
+	}
+	users := map[publicName]int{}
+	for _, files := range all {
+		for name := range publicNames(files) {
+			users[name]++
+		}
+	}
+
+	isActive := func(files rootfs.Layer) bool {
+		for name := range publicNames(files) {
+			if users[name] > 1 {
+				return true
+			}
+		}
+		return slices.ContainsFunc(files, isELF)
+	}
+	return slices.DeleteFunc(slices.Clone(plain), func(name recipe.Name) bool {
+		return slices.ContainsFunc(layers[name].Files, isActive)
+	})
+}
+
+func isELF(entry rootfs.Entry) bool {
+	return entry.Object != nil
+}
+
+// A publicName is one by which Python finds a top-level module, or a shell finds a command.
+type publicName struct {
+	name      string
+	isCommand bool
+}
+
+func publicNames(files rootfs.Layer) map[publicName]bool {
+	names := map[publicName]bool{}
+	for _, entry := range files {
+		if _, inSite, isModule := strings.Cut(entry.Path, "-packages/"); isModule && inSite != "" {
+			top, _, _ := strings.Cut(inSite, "/")
+			module, _, _ := strings.Cut(top, ".")
+			names[publicName{name: module}] = true
+		} else if dir, command := path.Split(entry.Path); strings.HasSuffix(dir, "bin/") {
+			names[publicName{name: command, isCommand: true}] = true
+		}
+	}
+	return names
+}
+
+// areInertCopies reports whether the copied files include no ELF file, and all lie in places of their own: paths at
+// which the other layers have no file, and which neither those layers nor the image's variables point to.
+func areInertCopies(copied, others []rootfs.Layer, env []string) bool {
+	var places []string
+	for _, files := range copied {
+		for _, entry := range files {
+			if entry.Type == tar.TypeDir && slices.Contains(sharedDirs, entry.Path[1:]) {
+				continue
+			}
+			place := placeOf(entry.Path)
+			if place == "" || isELF(entry) {
+				return false
+			}
+			if !slices.Contains(places, place) {
+				places = append(places, place)
+			}
+		}
+	}
+
+	return !slices.ContainsFunc(places, func(place string) bool {
+		return variablesPointTo(place, env) || layersPointTo(place, others)
+	})
+}
+
+// placeOf returns the entry of /, or of one of sharedDirs, that a path is in. It returns "" for a path of the system.
+func placeOf(name string) string {
+	top, rest, _ := strings.Cut(name[1:], "/")
+	if slices.Contains(systemDirs, top) || strings.HasPrefix(top, ".") {
+		return ""
+	}
+	if !slices.Contains(sharedDirs, top) {
+		return "/" + top
+	}
+	second, _, _ := strings.Cut(rest, "/")
+	return path.Join("/", top, second)
+}
+
+// variablesPointTo reports whether a variable mentions a place, or lists the directory that holds it.
+func variablesPointTo(place string, env []string) bool {
+	for _, value := range environ.Parse(env) {
+		isParent := func(dir string) bool { return path.Clean(dir) == path.Dir(place) }
+		if strings.Contains(value, place) || slices.ContainsFunc(strings.Split(value, ":"), isParent) {
+			return true
+		}
+	}
+	return false
+}
+
+// layersPointTo reports whether layers have a file in a place, or a link or a .pth file that leads there.
+func layersPointTo(place string, layers []rootfs.Layer) bool {
+	isInPlace := func(name string) bool {
+		rest, found := strings.CutPrefix(name, place)
+		return found && (rest == "" || rest[0] == '/')
+	}
+	pointsThere := func(entry rootfs.Entry) bool {
+		switch {
+		case entry.Type != tar.TypeDir && isInPlace(entry.Path):
+			return true
+		case entry.Type == tar.TypeSymlink && path.IsAbs(entry.Link):
+			return isInPlace(path.Clean(entry.Link))
+		case entry.Type == tar.TypeSymlink:
+			return isInPlace(path.Join(path.Dir(entry.Path), entry.Link))
+		default:
+			return strings.HasSuffix(entry.Path, ".pth") && bytes.Contains(entry.Content, []byte(place))
+		}
+	}
+	return slices.ContainsFunc(layers, func(files rootfs.Layer) bool { return slices.ContainsFunc(files, pointsThere) })
+}

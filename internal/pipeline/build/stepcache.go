@@ -1,0 +1,154 @@
+package build
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"stackbuild/internal/packages/statedir"
+	"stackbuild/internal/recipe"
+)
+
+// BuildKit caches the steps too, but asking it means starting it, and receiving and compressing each step's output
+// again. So the client keeps the finished results, and sends the builder only the steps that it lacks.
+
+// A stepResult is what a step made, and what that depends on besides the step's key. It is stored in the cache.
+type stepResult struct {
+	// Output is ready to be a layer of the image if the step is one of the recipe's [lowerImage].
+	// For any other step it holds the files as they were written.
+	Output finishedLayer
+	Review outputReview
+
+	// Read holds the digest of each other step's output that it ran on. A run block may write other bytes each time.
+	Read map[recipe.Name]digest.Digest
+	// Answers holds what the step got for each line of its [recipe.RequestLog].
+	Answers map[string]string
+	// HostLoopback is set for a test that ran on the host's network.
+	HostLoopback bool
+}
+
+type resultsByName map[recipe.Name]stepResult
+
+func (r resultsByName) has(name recipe.Name) bool {
+	_, found := r[name]
+	return found
+}
+
+// readBy returns the value for a step's [stepResult.Read]. The digest of a result that is missing is empty.
+func (r resultsByName) readBy(step recipe.Step, image []recipe.Name, made layersByName) map[recipe.Name]digest.Digest {
+	read := map[recipe.Name]digest.Digest{}
+	needs := step.Needs()
+	for _, name := range image {
+		if _, isLayer := made[name]; isLayer {
+			continue
+		}
+		if slices.Contains(needs, name) || slices.Contains(needs, recipe.RootOf(name)) {
+			read[name] = r[name].Output.diffID()
+		}
+	}
+	return read
+}
+
+// stepKeys returns a hash for each step, of the step itself and of all that it reads unasked.
+func stepKeys(r recipe.Recipe, layers layersByName) (map[recipe.Name]string, error) {
+	keys := map[recipe.Name]string{}
+	for _, l := range r.Layers {
+		keys[l.Name] = layers[l.Name].Source.Digest.String()
+	}
+	for _, step := range r.Steps {
+		inputs := []any{r.Platform.String(), step}
+		for _, name := range step.Needs() {
+			inputs = append(inputs, keys[name])
+		}
+		encoded, err := json.Marshal(inputs)
+		if err != nil {
+			return nil, err
+		}
+		keys[step.Name] = digest.FromBytes(encoded).String()
+		keys[recipe.RootOf(step.Name)] = keys[step.Name]
+	}
+	return keys, nil
+}
+
+// resultKey returns the cache key of a step's result. below is empty unless that is a finished layer.
+// The builder is part of it, because the steps that are sent there later run on that builder's own copy of the result.
+func (j *job) resultKey(stepKey string, below dirAttributes) string {
+	return statedir.ResultKey("step", fmt.Sprint(j.builder.Address(), stepKey, below))
+}
+
+// findResults returns the results of a build's steps that are in the cache and still hold.
+func (j *job) findResults(b *buildState) resultsByName {
+	found := resultsByName{}
+	// A shared cache has to be written from the builder's results, and may give the builder others than these.
+	if !j.readsCache() || len(j.options.Caches.From)+len(j.options.Caches.To) > 0 {
+		return found
+	}
+
+	lookUp := func(step recipe.Step, below dirAttributes) {
+		var result stepResult
+		isStored := j.workspace.Home.CacheGetBinary(j.resultKey(b.stepKeys[step.Name], below), &result)
+		if isStored && j.stillHolds(b, step, result, found) && j.hasBlobs(result.Output) {
+			found[step.Name] = result
+		}
+	}
+
+	lower := lowerImage(b.recipe)
+	below := dirAttributes{}
+	for _, name := range lower {
+		step, isStep := b.recipe.Step(name)
+		if !isStep {
+			below.addLayer(b.layers[name])
+			continue
+		}
+		lookUp(step, below)
+		if !found.has(name) && len(step.UserCommands) > 0 {
+			// Until the command has run, the directories that the later layers have to keep are unknown.
+			return found
+		}
+		below.addLayer(found[name].Output)
+	}
+	for _, step := range b.recipe.Steps {
+		if !step.Intermediate && !slices.Contains(lower, step.Name) {
+			lookUp(step, nil)
+		}
+	}
+	return found
+}
+
+// stillHolds reports whether a step would get the same files now as when it made a result.
+func (j *job) stillHolds(b *buildState, step recipe.Step, result stepResult, earlier resultsByName) bool {
+	if result.HostLoopback && j.options.Strict {
+		// That is a fault of the machine that ran the test, and this one may do better.
+		return false
+	}
+	for request, answer := range result.Answers {
+		if b.plain.answer(b.recipe, step, request) != answer {
+			return false
+		}
+	}
+	return maps.Equal(result.Read, earlier.readBy(step, b.recipe.Image, b.layers))
+}
+
+// hasBlobs reports whether the state directory still has a layer, since a cache entry may outlive its blobs.
+func (f *Factory) hasBlobs(finished finishedLayer) bool {
+	for _, l := range finished.Layers {
+		if !f.workspace.Blobs.Has(l.Blob) {
+			return false
+		}
+		f.workspace.MarkUsed(l.Blob)
+	}
+	return true
+}
+
+// storeResult adds a new result to a build and to the cache.
+func (j *job) storeResult(b *buildState, step recipe.Step, below dirAttributes, result stepResult) error {
+	result.Read = b.results.readBy(step, b.recipe.Image, b.layers)
+	b.results[step.Name] = result
+	if j.salt != "" {
+		return nil
+	}
+	return j.workspace.Home.CachePutBinary(j.resultKey(b.stepKeys[step.Name], below), result)
+}
