@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -74,6 +75,24 @@ func TestStoredFormatsStillOpen(t *testing.T) {
 		// The bundle is read, and then its build cannot start. The e2e tier, which has namespaces, checks the reason.
 		m.Start(t, "build", "--bundle", "sample.bundle.tar").Expect(errkind.ExitEnvironment, "start the builder")
 	})
+}
+
+func TestLocksShippedWithEarlierReleasesAreStillCurrent(t *testing.T) {
+	t.Parallel()
+	locks := harness.Glob(harness.RepositoryPath("testdata/formats/shipped-*/*.lock.json"))
+	if len(locks) == 0 {
+		t.Fatal("there are no samples")
+	}
+	m := harness.NewMachine(t).WithoutIndexes()
+	for _, path := range locks {
+		// They replace today's files, beside the test scripts that they name.
+		stem := strings.TrimSuffix(path, ".lock.json")
+		m.Write(t, filepath.Base(path), harness.ReadFile(path))
+		stackFile := m.Write(t, filepath.Base(stem)+".hcl", harness.ReadFile(stem+".hcl"))
+
+		m.Start(t, "lock", "--locked", "--offline", stackFile).Expect(0, "unchanged")
+		check.Equal(t, m.Read(filepath.Base(path)) == harness.ReadFile(path), true)
+	}
 }
 
 func TestFilesOfALaterSchemaAreRefused(t *testing.T) {
