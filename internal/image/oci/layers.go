@@ -2,7 +2,6 @@ package oci
 
 import (
 	"archive/tar"
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -38,8 +37,16 @@ func (i *Image) decompressLayer(ctx context.Context, index int, blob io.Reader, 
 	limited := &io.LimitedReader{R: layer.Interruptible(ctx, stream), N: maxTarBytes}
 	diffID := i.Config.RootFS.DiffIDs[index]
 	verifier := diffID.Verifier()
-	content := &layer.ErrorRecorder{Reader: io.TeeReader(limited, verifier)}
-	err = useAndDrain(content, use)
+	var content layer.ErrorRecorder
+	decompress := func(w io.Writer) error {
+		_, err := io.Copy(w, limited)
+		return err
+	}
+	// An error in decompressing matters only if use gets as far as it, and then content has it.
+	_, err = readAhead(decompress, func(tar io.Reader) error {
+		content.Reader = io.TeeReader(tar, verifier)
+		return useAndDrain(&content, use)
+	})
 
 	switch {
 	case ctx.Err() != nil:
@@ -71,24 +78,8 @@ func isMalformedTar(err error) bool {
 }
 
 func (i *Image) readFilesystemAsTar(ctx context.Context, use func(io.Reader) error) error {
-	reader, writer := io.Pipe()
-	writeResult := make(chan error, 1)
-	go func() {
-		buffer := bufio.NewWriterSize(writer, layer.CopyBufferSize)
-		writeErr := i.Filesystem.WriteTar(ctx, buffer)
-		flushErr := buffer.Flush()
-		err := cmp.Or(writeErr, flushErr)
-		writer.CloseWithError(err)
-		writeResult <- err
-	}()
-
-	useErr := use(reader)
-	reader.Close()
-	// A closed pipe means only that use stopped reading early.
-	if err := <-writeResult; err != nil && !errors.Is(err, io.ErrClosedPipe) {
-		return err
-	}
-	return useErr
+	writeErr, useErr := readAhead(func(w io.Writer) error { return i.Filesystem.WriteTar(ctx, w) }, use)
+	return cmp.Or(writeErr, useErr)
 }
 
 // A Position identifies one member of one layer. Both indexes count from 0.

@@ -40,11 +40,21 @@ func decompressorFor(compression uint16) (decompressor, error) {
 		"make it with gzip, zstd, xz, lz4 or lzo", compression)
 }
 
+// zlibReaders holds readers to use again, since a new one costs more than most small files.
+var zlibReaders sync.Pool
+
 func decompressZlib(stored, buffer []byte) ([]byte, error) {
-	stream, err := zlib.NewReader(bytes.NewReader(stored))
+	var err error
+	stream, isUsed := zlibReaders.Get().(io.ReadCloser)
+	if isUsed {
+		err = stream.(zlib.Resetter).Reset(bytes.NewReader(stored), nil)
+	} else {
+		stream, err = zlib.NewReader(bytes.NewReader(stored))
+	}
 	if err != nil {
 		return nil, err
 	}
+	defer zlibReaders.Put(stream)
 	return readToEnd(stream, buffer)
 }
 

@@ -3,6 +3,8 @@ package squashfs
 import (
 	"encoding/binary"
 	"sync"
+
+	"github.com/ulikunitz/xz/lzma"
 )
 
 const (
@@ -33,12 +35,13 @@ func zeros(size int64) pendingBytes {
 	return func() ([]byte, error) { return make([]byte, size), nil }
 }
 
-// startBlock starts to read and decompress a data or fragment block in the background.
-func (f *FS) startBlock(offset int64, sizeAndFlag uint32) pendingBytes {
+// startBlock starts to read and decompress a data or fragment block of at most limit bytes in the background.
+func (f *FS) startBlock(offset int64, sizeAndFlag uint32, limit int64) pendingBytes {
 	size := int(sizeAndFlag &^ uncompressedBlockFlag)
 	compressed := sizeAndFlag&uncompressedBlockFlag == 0
 	block := sync.OnceValues(func() ([]byte, error) {
-		return f.readBlock(offset, size, compressed, int(f.super.BlockSize))
+		// The buffer is also the dictionary for xz, which has a least size.
+		return f.readBlock(offset, size, compressed, int(max(limit, lzma.MinDictCap)))
 	})
 	go block() //nolint:errcheck // Whoever waits for the block gets its error.
 	return block
@@ -66,7 +69,7 @@ func (r *reader) readContent(file inode, emit func(pendingBytes) error) error {
 		if sizeAndFlag == 0 {
 			piece = zeros(size)
 		} else {
-			piece = r.startBlock(offset, sizeAndFlag).slice(0, size)
+			piece = r.startBlock(offset, sizeAndFlag, size).slice(0, size)
 		}
 		if err := emit(piece); err != nil {
 			return err
@@ -111,7 +114,7 @@ func (r *reader) fragment(number uint32) (pendingBytes, error) {
 	if len(r.fragments) == maxCachedFragments {
 		clear(r.fragments)
 	}
-	block := r.startBlock(record.Start, record.SizeAndFlag)
+	block := r.startBlock(record.Start, record.SizeAndFlag, int64(r.super.BlockSize))
 	r.fragments[number] = block
 	return block, nil
 }
