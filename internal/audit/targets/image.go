@@ -2,11 +2,7 @@ package targets
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/audit"
@@ -27,12 +23,12 @@ func openImage(ctx context.Context, reference oci.Reference, options Options) (*
 		return nil, err
 	}
 	defer opened.Close()
-	return readImage(ctx, opened, scratch, options.Variables)
+	return readImage(ctx, opened, scratch, options)
 }
 
-// readImage reads an image's files and configuration. job holds the variables that a job adds to the image's.
-func readImage(ctx context.Context, opened *oci.Image, scratch string, job map[string]string) (*openTarget, error) {
-	layers, err := ReadLayers(ctx, opened, scratch)
+// readImage reads an image's files and configuration.
+func readImage(ctx context.Context, opened *oci.Image, scratch string, options Options) (*openTarget, error) {
+	layers, err := options.KnownLayers.read(ctx, opened, scratch)
 	if err != nil {
 		return nil, err
 	}
@@ -43,9 +39,9 @@ func readImage(ctx context.Context, opened *oci.Image, scratch string, job map[s
 
 	config := opened.Config.Config
 	target := &openTarget{
-		Target:   audit.Target{Root: root, Variables: jobenv.Apply(job, containerVariables(opened))},
+		Target:   audit.Target{Root: root, Variables: jobenv.Apply(options.Variables, containerVariables(opened))},
 		labels:   config.Labels,
-		findings: undeterminedFindings(opened.Undetermined, job),
+		findings: undeterminedFindings(opened.Undetermined, options.Variables),
 	}
 	target.hasZstdLayers = opened.HasZstdLayers()
 	if command := slices.Concat(config.Entrypoint, config.Cmd); len(command) > 0 {
@@ -54,28 +50,6 @@ func readImage(ctx context.Context, opened *oci.Image, scratch string, job map[s
 	target.claims = appendClaim(target.claims, "the label", []byte(config.Labels[abi.ManifestLabel]))
 	target.claims = appendClaim(target.claims, "the annotation", []byte(opened.Manifest.Annotations[abi.ManifestLabel]))
 	return target, nil
-}
-
-// ReadLayers streams an image's layers, several at once, and keeps what an audit needs of each.
-func ReadLayers(ctx context.Context, from *oci.Image, scratch string) ([]rootfs.Layer, error) {
-	layers := make([]rootfs.Layer, len(from.Manifest.Layers))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(rootfs.Parallelism())
-	for i := range layers {
-		read := func(tar io.Reader) error {
-			layer, err := audit.Reader(scratch).Tar(ctx, tar)
-			if err != nil {
-				return fmt.Errorf("read layer %d of the image: %w", i+1, err)
-			}
-			layers[i] = layer
-			return nil
-		}
-		group.Go(func() error { return from.ReadLayer(ctx, i, read) })
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return layers, nil
 }
 
 // containerVariables returns the environment variables that a container of the image starts with.

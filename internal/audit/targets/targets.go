@@ -28,6 +28,8 @@ type Options struct {
 	AcceptWaivers []string
 	// Scratch returns the directory for temporary files. It is not called for a target that needs none.
 	Scratch func() string
+	// KnownLayers, if it is set, has the layers of earlier audits, and gets those of this one.
+	KnownLayers KnownLayers
 }
 
 // A Result is an audit's report, with the lock that the target holds, if any.
@@ -73,7 +75,7 @@ func Audit(ctx context.Context, name string, options Options) (Result, error) {
 
 // AuditImage audits an image that is already open.
 func AuditImage(ctx context.Context, opened *oci.Image, scratch string) (Result, error) {
-	target, err := readImage(ctx, opened, scratch, nil)
+	target, err := readImage(ctx, opened, scratch, Options{})
 	if err != nil {
 		return Result{}, err
 	}

@@ -38,11 +38,12 @@ type Request struct {
 // Diff compares two images by their files. If either operand is a lock, it compares locks, and takes the other lock
 // out of the image.
 func Diff(ctx context.Context, request Request) (compare.Diff, error) {
-	before, err := request.readOperand(ctx, request.Before)
+	layers := targets.KnownLayers{}
+	before, err := request.readOperand(ctx, request.Before, layers)
 	if err != nil {
 		return compare.Diff{}, err
 	}
-	after, err := request.readOperand(ctx, request.After)
+	after, err := request.readOperand(ctx, request.After, layers)
 	if err != nil {
 		return compare.Diff{}, err
 	}
@@ -104,7 +105,7 @@ func (o operand) cellOf(img operand) (lock.Lock, error) {
 	return o.lock, nil
 }
 
-func (r Request) readOperand(ctx context.Context, name string) (operand, error) {
+func (r Request) readOperand(ctx context.Context, name string, layers targets.KnownLayers) (operand, error) {
 	info, statErr := os.Stat(name)
 	exists := statErr == nil
 	isDir := exists && info.IsDir()
@@ -118,7 +119,7 @@ func (r Request) readOperand(ctx context.Context, name string) (operand, error) 
 	case exists && isLock(name, info):
 		return readLock(name)
 	default:
-		return r.readImage(ctx, name)
+		return r.readImage(ctx, name, layers)
 	}
 }
 
@@ -133,10 +134,10 @@ func readLock(name string) (operand, error) {
 	return operand{name: name, lock: locked}, nil
 }
 
-func (r Request) readImage(ctx context.Context, name string) (operand, error) {
+func (r Request) readImage(ctx context.Context, name string, layers targets.KnownLayers) (operand, error) {
 	done := r.OnAudit()
 	defer done()
-	audited, err := targets.Audit(ctx, name, targets.Options{Access: r.Access, Scratch: r.Scratch})
+	audited, err := targets.Audit(ctx, name, targets.Options{Access: r.Access, Scratch: r.Scratch, KnownLayers: layers})
 	if err != nil {
 		return operand{}, err
 	}
