@@ -45,6 +45,9 @@ type Access struct {
 	Namespace string
 	// Platform says which image of a multi-platform index to open.
 	Platform oci.PlatformChoice
+	// FileDigests, if it is set, saves hashing a SIF file or a squashfs whose times show no change.
+	// It is for commands that only look something up by the digest, and not for those that report or check it.
+	FileDigests oci.Cache
 }
 
 // For returns an Access that opens only the images for a platform.
@@ -121,7 +124,7 @@ func (a Access) open(
 	case oci.Containerd:
 		opened, err = containerd.Open(ctx, request, wanted, a.Namespace)
 	case oci.SIF, oci.Squashfs:
-		opened, err = flat.Open(ctx, request)
+		opened, err = flat.Open(ctx, request, a.FileDigests)
 	default:
 		opened, err = archive.Open(ctx, request, wanted, scratch)
 	}

@@ -46,6 +46,7 @@ func PrepareRun(ctx context.Context, env Environment, request RunRequest) (RunRe
 	if len(request.Stacks.Paths) > 0 {
 		return prepareRunOfCell(ctx, env, request)
 	}
+	env.Access.FileDigests = env.Home
 	opened, err := openImage(ctx, env.Access, request.Image, env.Home.Scratch())
 	if err != nil {
 		return RunResult{}, err

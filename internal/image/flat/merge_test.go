@@ -100,7 +100,7 @@ func listMerged(t *testing.T, image *oci.Image) []string {
 // listSquashfs returns the entries of a file as sorted lines of "NAME MODE CONTENT-OR-LINK".
 func listSquashfs(t *testing.T, path string) []string {
 	t.Helper()
-	image, err := Open(t.Context(), oci.Reference{Form: oci.Squashfs, Location: path})
+	image, err := Open(t.Context(), oci.Reference{Form: oci.Squashfs, Location: path}, nil)
 	check(t, err)
 	defer image.Close()
 	var lines []string

@@ -7,18 +7,17 @@
 package flat
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"debug/elf"
 	"io"
 	"os"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"stackbuild/internal/abi/platform"
-	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/localfile"
 	"stackbuild/internal/image/oci"
 	"stackbuild/internal/image/squashfs"
@@ -30,12 +29,13 @@ var mediaTypes = map[oci.Form]string{
 }
 
 // Open opens a SIF file or a squashfs, as an image of one layer.
-func Open(ctx context.Context, reference oci.Reference) (*oci.Image, error) {
+// The cache, which may be nil, keeps the file's digest for as long as the file does not change.
+func Open(ctx context.Context, reference oci.Reference, cache oci.Cache) (*oci.Image, error) {
 	file, size, err := localfile.OpenInput(reference.Location)
 	if err != nil {
 		return nil, err
 	}
-	image, err := load(ctx, file, size, reference)
+	image, err := load(ctx, file, size, reference, cache)
 	if err != nil {
 		file.Close()
 		return nil, err
@@ -44,7 +44,7 @@ func Open(ctx context.Context, reference oci.Reference) (*oci.Image, error) {
 }
 
 // load reads the configuration out of an opened file, and hashes the file.
-func load(ctx context.Context, file *os.File, size int64, reference oci.Reference) (*oci.Image, error) {
+func load(ctx context.Context, file *os.File, size int64, reference oci.Reference, cache oci.Cache) (*oci.Image, error) {
 	filesystem, err := openFilesystem(file, size, reference)
 	if err != nil {
 		return nil, err
@@ -63,8 +63,7 @@ func load(ctx context.Context, file *os.File, size int64, reference oci.Referenc
 	}
 
 	// Neither form carries a digest, and nothing less than the whole file identifies its content.
-	content := layer.Interruptible(ctx, io.NewSectionReader(file, 0, size))
-	hash, err := digest.FromReader(bufio.NewReaderSize(content, 1<<20))
+	hash, err := hashFile(ctx, file, cache, time.Now())
 	if err != nil {
 		return nil, err
 	}
