@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"stackbuild/internal/base/errkind"
-	"stackbuild/internal/report/schema"
 	"stackbuild/test/check"
 	"stackbuild/test/harness"
 )
@@ -88,12 +87,12 @@ func TestWhatTheFirstReleaseWroteStillWorks(t *testing.T) {
 			Expect(errkind.ExitRejected, "Nothing was rebuilt", "verify it with stackbuild 0.1.0")
 	})
 
-	var plain, child schema.Cell
+	var plainDigest, childDigest string
 	t.Run("locks and the state directory", func(t *testing.T) {
-		plain = m.Build(t, "--locked", "plain.hcl", "--to", "oci:new", "--report", "tonight")
+		plainDigest = m.Build(t, "--locked", "plain.hcl", "--to", "oci:new", "--report", "tonight").Digest
 		m.Start(t, "diff", harness.PlainImage, "oci:new:plain").Expect(0, "no package or ABI differs")
 
-		child = m.Build(t, "--locked", "child.hcl", "--to", "oci:new")
+		childDigest = m.Build(t, "--locked", "child.hcl", "--to", "oci:new").Digest
 		m.Run(t, "oci:new:child", "python", "-c", "import mxnet, six").Expect(0)
 		check.Equal(t, m.Read("plain.lock.json")+m.Read("child.lock.json") == oldLocks, true)
 	})
@@ -101,8 +100,8 @@ func TestWhatTheFirstReleaseWroteStillWorks(t *testing.T) {
 	t.Run("bundles", func(t *testing.T) {
 		offline := m.WithStateDir(harness.TempDir(t)).WithoutIndexes()
 		fromPlain := offline.Build(t, "--bundle", "plain.bundle.tar", "--to", "oci:bundled", "--to", "sif:bundled.sif")
-		check.Equal(t, fromPlain.Digest, plain.Digest)
-		check.Equal(t, offline.Build(t, "--bundle", "child.bundle.tar", "--to", "oci:bundled").Digest, child.Digest)
+		check.Equal(t, fromPlain.Digest, plainDigest)
+		check.Equal(t, offline.Build(t, "--bundle", "child.bundle.tar", "--to", "oci:bundled").Digest, childDigest)
 	})
 
 	t.Run("reports", func(t *testing.T) {
@@ -113,12 +112,12 @@ func TestWhatTheFirstReleaseWroteStillWorks(t *testing.T) {
 	t.Run("pins", func(t *testing.T) {
 		m.Start(t, "pin", "--verify").Expect(0, "plain: ok", oldDigest)
 		m.Start(t, "pin", "--contains", "openssl").Expect(0, "libssl")
-		m.Start(t, "pin", "oci:new:plain", "--site", "topaz.hcl", "--install", "apps").Expect(0, plain.Digest)
+		m.Start(t, "pin", "oci:new:plain", "--site", "topaz.hcl", "--install", "apps").Expect(0, plainDigest)
 		m.Start(t, "pin", "--rollback", "plain", "--install", "apps").Expect(0, oldDigest)
 	})
 
 	t.Run("publishing over the old files", func(t *testing.T) {
-		check.Equal(t, m.Start(t, buildToEveryForm()...).Expect(0).Cell().Digest, plain.Digest)
+		check.Equal(t, m.Start(t, buildToEveryForm()...).Expect(0).Cell().Digest, plainDigest)
 		m.Start(t, "pin", "--verify").Expect(0, "plain: ok", oldDigest)
 	})
 
