@@ -152,8 +152,9 @@ func checkSiteCuDNN(f *Facts, r *report) {
 		if library.User != "" || f.Wheel.CUDA == "" {
 			severity = abi.Warning
 		}
-		r.add(severity, fix, "%s, and the %s of %s has no kernels for any before sm_%d",
-			uses[0].statement, library.Title, library.Origin, library.OldestGPU).Requirement = library.Requirement
+		finding := r.add(severity, fix, "%s, and the %s of %s has no kernels for any before sm_%d",
+			uses[0].statement, library.Title, library.Origin, library.OldestGPU)
+		finding.Requirement = library.Requirement
 	}
 }
 
@@ -163,15 +164,8 @@ func (f *Facts) olderLibraryFix(library GPULibrary) string {
 		sameCUDA := library.CUDA == 0 || drop.CUDA == library.CUDA
 		return drop.Library == library.Title && sameCUDA && drop.OldestGPU == library.OldestGPU && drop.Last != ""
 	})
-	user := library.User
-	if user == "" {
-		user = "the package that uses it"
-		if f.Wheel.CUDA != "" {
-			user = f.Framework.Package
-		}
-	}
 	if index < 0 {
-		return "choose a build of " + user + " for an earlier major release of CUDA"
+		return "choose a build of " + f.userOf(library) + " for an earlier major release of CUDA"
 	}
 
 	drop := gpuDrops[index]
@@ -190,4 +184,15 @@ func (f *Facts) olderLibraryFix(library GPULibrary) string {
 		return f.Installer.Install(requirement)
 	}
 	return fmt.Sprintf("use %s %s in place of that of %s", drop.Library, drop.Last, library.Origin)
+}
+
+// userOf names the package that a library was installed for.
+func (f *Facts) userOf(library GPULibrary) string {
+	switch {
+	case library.User != "":
+		return library.User
+	case f.Wheel.CUDA != "":
+		return f.Framework.Package
+	}
+	return "the package that uses it"
 }

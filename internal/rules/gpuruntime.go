@@ -130,9 +130,10 @@ func checkTritonFindsDriver(f *Facts, r *report) {
 	release, _ := LookUpTriton(f.Triton.Version)
 	const source = "https://github.com/triton-lang/triton"
 	if release.FindsDriver == ByWhereis && f.GPUTools.LacksWhereis {
-		r.add(abi.Warning, f.rebuildOr("install the system's util-linux package, which has whereis"),
+		finding := r.add(abi.Warning, f.rebuildOr("install the system's util-linux package, which has whereis"),
 			"triton %s runs whereis to find the GPU driver, and there is none, so torch.compile fails on a GPU",
-			f.Triton.Version).Source = source
+			f.Triton.Version)
+		finding.Source = source
 	}
 
 	if release.FindsDriver != ByLdconfig || !f.GPUTools.LacksLinkableDriver || f.OnHost {

@@ -153,8 +153,10 @@ var enforcedRequirements = mustLoadTable[enforcedRequirement]("version-checks.js
 // another, which is outside the declared range. It also returns the URL of the evidence, if there is one.
 func EnforcesRequirement(pkg, release, required, installed string) (source string, enforces bool) {
 	for _, row := range enforcedRequirements {
-		applies := row.Package == plainName(pkg) && row.Releases.Allows(release) && slices.Contains(row.Checks, required)
-		if applies && (row.Range == "" || !row.Range.Allows(installed)) {
+		if row.Package != plainName(pkg) || !row.Releases.Allows(release) || !slices.Contains(row.Checks, required) {
+			continue
+		}
+		if row.Range == "" || !row.Range.Allows(installed) {
 			return row.Source, true
 		}
 	}

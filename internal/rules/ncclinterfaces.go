@@ -115,7 +115,8 @@ const ncclWithNetworkChoice = "2.10"
 const pluginPrefix = "libnccl-net-"
 
 func anyBefore(libraries []abi.NCCLLibrary, release string) bool {
-	return slices.ContainsFunc(libraries, func(library abi.NCCLLibrary) bool { return before(library.Version, release) })
+	isOlder := func(library abi.NCCLLibrary) bool { return before(library.Version, release) }
+	return slices.ContainsFunc(libraries, isOlder)
 }
 
 // NCCLPluginFiles returns the names that the oldest of some copies of NCCL passes to dlopen, in order,
@@ -123,7 +124,8 @@ func anyBefore(libraries []abi.NCCLLibrary, release string) bool {
 func NCCLPluginFiles(libraries []abi.NCCLLibrary, variables map[string]string) []string {
 	value, isSet := variables[abi.NCCLPluginVariable]
 	takesList := !anyBefore(libraries, ncclWithPluginList)
-	if !isSet || value == "" && !takesList || anyBefore(libraries, ncclWithPluginSuffix) {
+	isIgnored := anyBefore(libraries, ncclWithPluginSuffix) || (value == "" && !takesList)
+	if !isSet || isIgnored {
 		return []string{abi.DefaultNCCLPlugin}
 	}
 

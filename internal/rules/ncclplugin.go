@@ -2,15 +2,12 @@ package rules
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"stackbuild/internal/abi"
 	"stackbuild/internal/base/version"
 )
-
-const ofiPluginSource = "https://github.com/aws/aws-ofi-nccl"
 
 // SiteNCCLPlugin checks that NCCL can load the network plugin that it gets on each site.
 var SiteNCCLPlugin = &Rule{
@@ -59,7 +56,8 @@ func checkNCCLHook(f *Facts, r *report, site abi.Site) {
 func checkPluginInterfaces(f *Facts, r *report, site abi.Site, route PluginRoute, plugin *abi.NCCLPlugin) {
 	libraries := f.NCCLLibraries()
 	wanted := "a release of aws-ofi-nccl that supports that NCCL"
-	if releases := releasesWhere(pluginInterfaces, func(v []int) bool { return !anyRejects(libraries, v) }); releases != "" {
+	isAccepted := func(interfaces []int) bool { return !anyRejects(libraries, interfaces) }
+	if releases := releasesWhere(pluginInterfaces, isAccepted); releases != "" {
 		wanted = "any of aws-ofi-nccl " + releases
 	}
 	fix := f.chooseFixOnHost("build "+wanted+" into the image, with a library block", "install "+wanted)
@@ -72,17 +70,20 @@ func checkPluginInterfaces(f *Facts, r *report, site abi.Site, route PluginRoute
 			site.Name, plugin.Path)
 		return
 	}
-	index := slices.IndexFunc(libraries, func(library abi.NCCLLibrary) bool { return rejects(library, plugin.Interfaces) })
+	rejectsPlugin := func(library abi.NCCLLibrary) bool { return rejects(library, plugin.Interfaces) }
+	index := slices.IndexFunc(libraries, rejectsPlugin)
 	if index < 0 {
 		return
 	}
+	nccl := libraries[index]
 
 	suited := ""
-	if releases := releasesWhere(ncclInterfaces, func(v []int) bool { return overlap(v, plugin.Interfaces) }); releases != "" {
+	acceptsPlugin := func(interfaces []int) bool { return overlap(interfaces, plugin.Interfaces) }
+	if releases := releasesWhere(ncclInterfaces, acceptsPlugin); releases != "" {
 		suited = ", for NCCL " + releases
 	}
 	r.add(abi.Error, fix, "on %s, %s would open %s, and accepts %s of the plugin interface, where the plugin has %s%s",
-		site.Name, DescribeNCCL(libraries[index]), plugin.Path, DescribeInterfaces(acceptedInterfaces(libraries[index])),
+		site.Name, DescribeNCCL(nccl), plugin.Path, DescribeInterfaces(acceptedInterfaces(nccl)),
 		DescribeInterfaces(plugin.Interfaces), suited)
 }
 
@@ -160,105 +161,4 @@ func neededGLIBC(lack abi.Lack) string {
 		return ""
 	}
 	return release
-}
-
-// checkPluginGLIBC is the part of [SiteGLIBC] that is about the host's plugin and libfabric.
-func checkPluginGLIBC(f *Facts, r *report) {
-	if f.SitePlugin == nil || f.OnHost {
-		return
-	}
-	var newest abi.Lack
-	for _, lack := range f.SitePlugin.Lacks {
-		if version.Compare(neededGLIBC(lack), neededGLIBC(newest)) > 0 {
-			newest = lack
-		}
-	}
-	needed := neededGLIBC(newest)
-	if needed == "" {
-		return
-	}
-	for _, site := range f.Sites {
-		r.add(abi.Error, "build on a base that has glibc "+needed+" or later; or "+f.OwnPluginFix(),
-			"%s on %s needs %s, and the image has glibc %s, so NCCL's plugin would not load",
-			newest.By, site.Name, newest.Symbol, f.Provides.GLIBC)
-	}
-}
-
-// checkPluginFabric is the part of [SiteNCCLFabric] that is about a site on EFA or Slingshot.
-func checkPluginFabric(f *Facts, r *report, site abi.Site) {
-	libraries := f.NCCLLibraries()
-	// A manifest of release 0.1.0 has no description of its plugin, only the fabrics.
-	isCredited := f.NCCLNetwork == nil && f.NCCL != nil && slices.Contains(f.NCCL.Fabrics, site.Fabric)
-	if len(libraries) == 0 || isCredited {
-		return
-	}
-
-	route, plugin := f.pluginOn(site)
-	switch {
-	case route == NoPlugin && (f.MayAddPlugin || !f.HasSiteSettings && MayBindPlugin(site)):
-		// Only an audit can tell.
-	case route == NoPlugin:
-		fix := "set nccl_plugin in the site to the path of the host's libnccl-net.so" +
-			f.chooseFixOnHost(", or build aws-ofi-nccl into the image with a library block", "")
-		finding := r.add(abi.Warning, fix, "%s has %s, and %s lacks a plugin for libfabric, "+
-			"so it would fall back to TCP in silence", site.Name, site.Fabric, DescribeNCCL(libraries[0]))
-		finding.Source = ofiPluginSource
-	case plugin != nil && len(plugin.Lacks) == 0 && len(plugin.Interfaces) > 0 &&
-		!slices.Contains(plugin.Fabrics, site.Fabric):
-		fix := "set libfabric_library in the site to the path of a libfabric that has the provider " +
-			libfabricProviders[site.Fabric] + f.chooseFixOnHost("", ", and keep any other out of the environment")
-		if !plugin.UsesLibfabric {
-			fix = "set nccl_plugin to the libnccl-net.so of aws-ofi-nccl"
-		}
-		finding := r.add(abi.Warning, fix, "%s has %s, and NCCL's plugin %s can use %s, so it may fall back to TCP",
-			site.Name, site.Fabric, plugin.Path, describeFabrics(plugin.Fabrics))
-		finding.Source = ofiPluginSource
-	}
-}
-
-// libfabricProviders maps a fabric to libfabric's name for it.
-var libfabricProviders = map[string]string{abi.EFA: "efa", abi.Slingshot: "cxi"}
-
-// UncheckedPlugin returns notes on what cannot be checked about a site's plugin, even with the host's files.
-func (f Facts) UncheckedPlugin(site abi.Site) []abi.Finding {
-	var findings []abi.Finding
-	route, plugin := f.pluginOn(site)
-	if route == HookPlugin && site.HasNCCLHook() {
-		message := fmt.Sprintf("%s brings in NCCL's plugin on %s as the job starts, so the plugin's interface, "+
-			"libraries and glibc were not checked", site.Runtime, site.Name)
-		const fix = "run the job script that `stackbuild check` prints, which fails unless NCCL uses the plugin"
-		findings = append(findings, NotChecked(abi.Note, message, fix))
-	}
-	if plugin == nil {
-		return findings
-	}
-
-	for _, library := range f.NCCLLibraries() {
-		if len(acceptedInterfaces(library)) == 0 {
-			message := fmt.Sprintf("it is not known which plugins %s accepts, so %s was not checked against it",
-				DescribeNCCL(library), plugin.Path)
-			findings = append(findings, NotChecked(abi.Note, message, ""))
-		}
-	}
-	if reason := f.whyPluginIsOptional(site, plugin); reason != "" {
-		message := fmt.Sprintf("%s, so if the plugin fails to start on %s, NCCL uses TCP with no error",
-			reason, site.Name)
-		const fix = "run a job with NCCL_DEBUG=INFO, and see which network it names"
-		findings = append(findings, NotChecked(abi.Note, message, fix))
-	}
-	return findings
-}
-
-// whyPluginIsOptional says why NCCL_NET cannot make a job fail without the plugin that a site needs, or returns "".
-func (f *Facts) whyPluginIsOptional(site abi.Site, plugin *abi.NCCLPlugin) string {
-	_, isSetBySite := site.Env[abi.NCCLNetworkVariable]
-	switch {
-	case !site.NeedsNCCLPlugin() || len(plugin.Interfaces) == 0:
-		return ""
-	case anyBefore(f.NCCLLibraries(), ncclWithNetworkChoice):
-		return "NCCL reads " + abi.NCCLNetworkVariable + " only from release " + ncclWithNetworkChoice
-	case plugin.Network == "" && !isSetBySite:
-		return "the name of the network of " + plugin.Path + " is not known"
-	}
-	return ""
 }

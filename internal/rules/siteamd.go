@@ -58,7 +58,8 @@ func checkROCmPart(f *Facts, r *report, site abi.Site, gpu abi.AMDTarget, part a
 		site.Name, gpu, part.Title(), part.Targets)
 	rebuild := f.fixForAMDKernels(part, gpu)
 	add := func(severity abi.Severity, fix, message string) {
-		r.add(severity, fix, "%s", message).Source = "https://llvm.org/docs/AMDGPUUsage.html#target-id"
+		finding := r.add(severity, fix, "%s", message)
+		finding.Source = "https://llvm.org/docs/AMDGPUUsage.html#target-id"
 	}
 	turnOnXNACK := `add ` + xnackVariable + ` = "1" to the site's env, if its GPUs allow that`
 

@@ -94,9 +94,58 @@ func checkSiteNCCLFabric(f *Facts, r *report) {
 		case site.NeedsNCCLPlugin():
 			checkPluginFabric(f, r, site)
 		case f.NCCL != nil && !slices.Contains(f.NCCL.Fabrics, site.Fabric) && site.NCCLPlugin == "":
-			r.add(abi.Warning, f.chooseFix("name the site in the stack, which adds them", "install rdma-core in the image"),
+			fix := f.chooseFix("name the site in the stack, which adds them", "install rdma-core in the image")
+			r.add(abi.Warning, fix,
 				"%s has %s, and NCCL %s lacks libibverbs and its drivers, so it would fall back to TCP in silence",
 				site.Name, site.Fabric, f.NCCL.Version)
 		}
 	}
 }
+
+// checkPluginFabric is the part of [SiteNCCLFabric] that is about a site on EFA or Slingshot.
+func checkPluginFabric(f *Facts, r *report, site abi.Site) {
+	libraries := f.NCCLLibraries()
+	// A manifest of release 0.1.0 has no description of its plugin, only the fabrics.
+	isCredited := f.NCCLNetwork == nil && f.NCCL != nil && slices.Contains(f.NCCL.Fabrics, site.Fabric)
+	if len(libraries) == 0 || isCredited {
+		return
+	}
+
+	route, plugin := f.pluginOn(site)
+	if route == NoPlugin {
+		reportMissingPlugin(f, r, site, libraries[0])
+		return
+	}
+	// SiteNCCLPlugin reports a plugin that does not load.
+	loads := plugin != nil && len(plugin.Lacks) == 0 && len(plugin.Interfaces) > 0
+	if !loads || slices.Contains(plugin.Fabrics, site.Fabric) {
+		return
+	}
+
+	fix := "set libfabric_library in the site to the path of a libfabric that has the provider " +
+		libfabricProviders[site.Fabric] + f.chooseFixOnHost("", ", and keep any other out of the environment")
+	if !plugin.UsesLibfabric {
+		fix = "set nccl_plugin to the libnccl-net.so of aws-ofi-nccl"
+	}
+	finding := r.add(abi.Warning, fix, "%s has %s, and NCCL's plugin %s can use %s, so it may fall back to TCP",
+		site.Name, site.Fabric, plugin.Path, describeFabrics(plugin.Fabrics))
+	finding.Source = ofiPluginSource
+}
+
+// reportMissingPlugin warns that NCCL has no plugin on a site, unless an audit may yet find one.
+func reportMissingPlugin(f *Facts, r *report, site abi.Site, nccl abi.NCCLLibrary) {
+	mayComeFromSite := !f.HasSiteSettings && MayBindPlugin(site)
+	if f.MayAddPlugin || mayComeFromSite {
+		return
+	}
+	fix := "set nccl_plugin in the site to the path of the host's libnccl-net.so" +
+		f.chooseFixOnHost(", or build aws-ofi-nccl into the image with a library block", "")
+	finding := r.add(abi.Warning, fix, "%s has %s, and %s lacks a plugin for libfabric, "+
+		"so it would fall back to TCP in silence", site.Name, site.Fabric, DescribeNCCL(nccl))
+	finding.Source = ofiPluginSource
+}
+
+// libfabricProviders maps a fabric to libfabric's name for it.
+var libfabricProviders = map[string]string{abi.EFA: "efa", abi.Slingshot: "cxi"}
+
+const ofiPluginSource = "https://github.com/aws/aws-ofi-nccl"

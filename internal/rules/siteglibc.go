@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/base/version"
 )
 
 // SiteGLIBC checks the places where a site's own libraries meet those of an image or an environment.
@@ -41,5 +42,27 @@ func checkSiteGLIBC(f *Facts, r *report) {
 				"%s has glibc %s and binds its own MPI, which may not load under the image's glibc %s",
 				site.Name, site.GLIBC, f.Provides.GLIBC)
 		}
+	}
+}
+
+// checkPluginGLIBC is the part of [SiteGLIBC] that is about the host's plugin and libfabric.
+func checkPluginGLIBC(f *Facts, r *report) {
+	if f.SitePlugin == nil || f.OnHost {
+		return
+	}
+	var newest abi.Lack
+	for _, lack := range f.SitePlugin.Lacks {
+		if version.Compare(neededGLIBC(lack), neededGLIBC(newest)) > 0 {
+			newest = lack
+		}
+	}
+	needed := neededGLIBC(newest)
+	if needed == "" {
+		return
+	}
+	for _, site := range f.Sites {
+		r.add(abi.Error, "build on a base that has glibc "+needed+" or later; or "+f.OwnPluginFix(),
+			"%s on %s needs %s, and the image has glibc %s, so NCCL's plugin would not load",
+			newest.By, site.Name, newest.Symbol, f.Provides.GLIBC)
 	}
 }

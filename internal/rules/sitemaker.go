@@ -87,8 +87,6 @@ func (f *Facts) fixByROCm(site abi.Site) string {
 }
 
 func checkROCmOnNVIDIA(f *Facts, r *report, site abi.Site) {
-	isFramework := func(pkg PackageKernels) bool { return pkg.IsFramework }
-	canUseGPUs := f.hasCUDAFramework() || slices.ContainsFunc(f.Kernels, isFramework)
 	for _, part := range f.ROCm.Parts {
 		hasCUDAToo := slices.ContainsFunc(f.Kernels, func(pkg PackageKernels) bool { return pkg.Package == part.Name })
 		if hasCUDAToo {
@@ -99,22 +97,39 @@ func checkROCmOnNVIDIA(f *Facts, r *report, site abi.Site) {
 			return
 		}
 
-		isAllThereIs := f.Framework.Name == "" && len(f.Kernels) == 0
-		severity := abi.Warning
-		if !canUseGPUs && (part.Role == abi.ROCmFramework || isAllThereIs) || part.Role == abi.ROCmExtension {
-			severity = abi.Error
-		}
-		fix := "replace " + part.Name + " with its counterpart for CUDA"
-		if part.Role == abi.ROCmLibrary || part.Role == abi.ROCmFramework && !f.OnHost {
-			fix = "use an image that was built for CUDA"
-		}
-		r.add(severity, fix, "%s has NVIDIA's %s GPUs, and %s is built for ROCm, which runs only on AMD's",
+		r.add(f.severityOnNVIDIA(part), f.fixByCUDA(part),
+			"%s has NVIDIA's %s GPUs, and %s is built for ROCm, which runs only on AMD's",
 			site.Name, abi.GPUNames(site.GPUs), part.Title())
 		// The parts after a framework would be replaced together with it.
 		if part.Role == abi.ROCmFramework {
 			return
 		}
 	}
+}
+
+// severityOnNVIDIA says how much it matters that a part for ROCm cannot use NVIDIA's GPUs.
+func (f *Facts) severityOnNVIDIA(part abi.ROCmPart) abi.Severity {
+	isFramework := func(pkg PackageKernels) bool { return pkg.IsFramework }
+	canUseGPUs := f.hasCUDAFramework() || slices.ContainsFunc(f.Kernels, isFramework)
+	isAllThereIs := f.Framework.Name == "" && len(f.Kernels) == 0
+	switch {
+	case part.Role == abi.ROCmExtension:
+		return abi.Error
+	case canUseGPUs:
+		return abi.Warning
+	case part.Role == abi.ROCmFramework || isAllThereIs:
+		return abi.Error
+	}
+	return abi.Warning
+}
+
+// fixByCUDA says how to do without a part that was built for ROCm.
+func (f *Facts) fixByCUDA(part abi.ROCmPart) string {
+	isImagesFramework := part.Role == abi.ROCmFramework && !f.OnHost
+	if isImagesFramework || part.Role == abi.ROCmLibrary {
+		return "use an image that was built for CUDA"
+	}
+	return "replace " + part.Name + " with its counterpart for CUDA"
 }
 
 // checkIdleAMDGPUs is the part of [IdleGPUs] for AMD's GPUs.

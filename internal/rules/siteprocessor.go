@@ -104,9 +104,10 @@ func checkSitePageSize(f *Facts, r *report) {
 			if file.Package != "" {
 				name += " of " + file.Package
 			}
-			r.add(severity, fixForSmallPages(file),
+			finding := r.add(severity, fixForSmallPages(file),
 				"%s has pages of %d KiB, and %s loads only under %d KiB or less%s",
-				site.Name, site.PageSize>>10, name, limit>>10, condition).Location = file.Path
+				site.Name, site.PageSize>>10, name, limit>>10, condition)
+			finding.Location = file.Path
 		}
 	}
 }

@@ -9,55 +9,29 @@ import (
 	"stackbuild/internal/abi/platform"
 )
 
-// UnknownAbout returns findings about what the rules cannot judge on a site.
+// UnknownAbout returns findings about what the rules cannot check on a site.
 // all lists the site together with its partitions, if it has any.
 func (f Facts) UnknownAbout(site abi.Site, all []abi.Site) []abi.Finding {
 	return slices.Concat(f.unknownSettings(site, all), f.uncheckedROCm(site))
 }
 
-// unknownSettings returns a finding if a site leaves out settings that the rules need in order to judge the facts.
+// unknownSettings returns a finding if a site leaves out settings that the rules need in order to check the facts.
 // It is a warning if one of them decides whether a job starts at all, and otherwise a note.
 func (f Facts) unknownSettings(site abi.Site, all []abi.Site) []abi.Finding {
-	// A site with partitions may leave the hardware to them.
-	hasHardware := !slices.ContainsFunc(all, site.HasPartition)
-	mayUseCUDA := f.CUDA != nil && hasHardware && !site.LacksNVIDIAGPUs()
-	mayUseROCm := f.ROCm != nil && hasHardware && !site.NoGPUs && !site.HasNVIDIAGPUs()
-	// A site that does not say is most likely x86-64, so only another platform is in doubt.
-	isX86 := f.Platform.Get() == platform.AMD64
-	sitePlatform, hasPlatform := site.Platform()
-	mayHaveLargePages := site.PageSize == 0 && sitePlatform != platform.AMD64 && hasHardware
-	// Under PBS the launcher of the site's MPI starts the ranks, and must be of the image's family.
-	startsImagesMPI := f.MPI != nil && !f.OnHost && site.UsesPBS() && !site.RunsOwnMPI()
-	settings := []struct {
-		name                 string
-		isMissing, stopsAJob bool
-	}{
-		{"arch", !isX86 && !hasPlatform && hasHardware, true},
-		{"page_size", len(f.SmallPageFiles) > 0 && mayHaveLargePages, true},
-		{"glibc", f.OnHost && f.Requires.GLIBC != "" && site.GLIBC == "" && hasHardware, false},
-		{"cpu", isX86 && len(f.Requires.CPU) > 0 && len(site.CPU) == 0 && !f.isForOtherCPU(site) && hasHardware, false},
-		{"driver", mayUseCUDA && site.Driver == "", true},
-		{"gpus", mayUseCUDA && !site.HasNVIDIAGPUs() || mayUseROCm && !site.HasAMDGPUs(), true},
-		{"fabric", (f.MPI != nil || f.NCCL != nil) && site.Fabric == "" && hasHardware, false},
-		{"launcher", f.MPI != nil && site.Launcher == "" && len(site.PMI) == 0 && !site.UsesPBS(), true},
-		{"mpi", startsImagesMPI && site.MPI == "", true},
-	}
-
 	var missing []string
-	severity := abi.Note
-	for _, setting := range settings {
-		if !setting.isMissing {
-			continue
-		}
-		missing = append(missing, setting.name)
-		if setting.stopsAJob {
-			severity = abi.Warning
-		}
+	// A site with partitions may leave the hardware to them.
+	if !slices.ContainsFunc(all, site.HasPartition) {
+		missing = f.missingHardware(site)
 	}
+	missing = append(missing, f.missingLaunchSettings(site)...)
 	if len(missing) == 0 {
 		return nil
 	}
 
+	severity := abi.Note
+	if slices.ContainsFunc(missing, stopsAJob) {
+		severity = abi.Warning
+	}
 	subject := "the image"
 	if f.OnHost {
 		subject = "what is installed"
@@ -69,4 +43,58 @@ func (f Facts) unknownSettings(site abi.Site, all []abi.Site) []abi.Finding {
 		fix += "; or write gpus = [] if it has no GPUs"
 	}
 	return []abi.Finding{NotChecked(severity, message, fix)}
+}
+
+// missingHardware names the settings about a site's nodes that the rules need and the site leaves out.
+func (f Facts) missingHardware(site abi.Site) []string {
+	// A site that does not say is most likely x86-64, so only an image for another platform needs its arch.
+	isX86 := f.Platform.Get() == platform.AMD64
+	sitePlatform, hasPlatform := site.Platform()
+	mayUseCUDA := f.CUDA != nil && !site.LacksNVIDIAGPUs()
+	mayUseROCm := f.ROCm != nil && !site.NoGPUs && !site.HasNVIDIAGPUs()
+	usesFabric := f.MPI != nil || f.NCCL != nil
+
+	var missing []string
+	if !isX86 && !hasPlatform {
+		missing = append(missing, "arch")
+	}
+	if len(f.SmallPageFiles) > 0 && site.PageSize == 0 && sitePlatform != platform.AMD64 {
+		missing = append(missing, "page_size")
+	}
+	if f.OnHost && f.Requires.GLIBC != "" && site.GLIBC == "" {
+		missing = append(missing, "glibc")
+	}
+	if isX86 && len(f.Requires.CPU) > 0 && len(site.CPU) == 0 && !f.isForOtherCPU(site) {
+		missing = append(missing, "cpu")
+	}
+	if mayUseCUDA && site.Driver == "" {
+		missing = append(missing, "driver")
+	}
+	if (mayUseCUDA && !site.HasNVIDIAGPUs()) || (mayUseROCm && !site.HasAMDGPUs()) {
+		missing = append(missing, "gpus")
+	}
+	if usesFabric && site.Fabric == "" {
+		missing = append(missing, "fabric")
+	}
+	return missing
+}
+
+// missingLaunchSettings names the settings that say how a site starts MPI ranks, if the site leaves them out.
+func (f Facts) missingLaunchSettings(site abi.Site) []string {
+	if f.MPI == nil {
+		return nil
+	}
+	if !site.UsesPBS() && site.Launcher == "" && len(site.PMI) == 0 {
+		return []string{"launcher"}
+	}
+	// Under PBS the launcher of the site's MPI starts the ranks, and must be of the image's family.
+	if site.UsesPBS() && !f.OnHost && !site.RunsOwnMPI() && site.MPI == "" {
+		return []string{"mpi"}
+	}
+	return nil
+}
+
+// stopsAJob reports whether a site's setting decides if a job starts at all.
+func stopsAJob(setting string) bool {
+	return slices.Contains([]string{"arch", "page_size", "driver", "gpus", "launcher", "mpi"}, setting)
 }
