@@ -12,7 +12,8 @@
 //   - stackblock.go decodes a stack block, and matrix.go expands it. Each other kind of block has its own file.
 //   - requirements.go passes a stack's packages, requirements and projects to package depfile. flatten.go,
 //     direct.go, fileindexes.go and implied.go turn what that finds into [Settings] and the values of axes.
-//   - write.go writes a cell as HCL. secrets.go, template.go and mask.go keep the values of --var private.
+//   - write.go writes a cell as HCL. secrets.go finds the values of --var that must stay private. redact.go and
+//     template.go keep them out of a written stack, and mask.go out of logs.
 //
 // To add a setting, add a field to [Settings], decode it in stackblock.go and write it in write.go.
 // If it can change what a lock pins, also list it in variant.go.

@@ -104,12 +104,7 @@ func (d *decoder) decodeExtensions(blocks hcl.Blocks, libraries []Library) []Ext
 	for _, e := range extensions {
 		graph[e.Name] = e.Needs
 	}
-	for i, e := range extensions {
-		if err := graph.check(e.Name, "an extension"); err != nil {
-			d.invalid(blocks[i].DefRange, "needs", err)
-			break
-		}
-	}
+	d.checkNeeds(blocks, graph, "an extension")
 	slices.SortFunc(extensions, func(a, b Extension) int { return strings.Compare(a.Name, b.Name) })
 	return extensions
 }

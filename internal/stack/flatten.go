@@ -131,11 +131,22 @@ func (f *flattener) matchExtensions() {
 	}
 }
 
+// namesSourceOf reports whether a requirement has the URL or the path of an extension's source.
+func (f *flattener) namesSourceOf(r depfile.Requirement, e *Extension) bool {
+	if r.URL != "" && r.URL == e.Archive.URL {
+		return true
+	}
+	if r.Path == "" {
+		return false
+	}
+	path := f.pathToOpen(r)
+	return path == e.Archive.Path || (e.Dir != nil && path == e.Dir.Path)
+}
+
 // replaceByExtension checks that an extension's own source satisfies a requirement, and narrows its version to fit.
 func (f *flattener) replaceByExtension(r depfile.Requirement, e *Extension) error {
-	isSameSource := r.URL != "" && r.URL == e.Archive.URL ||
-		r.Path != "" && (f.pathToOpen(r) == e.Archive.Path || e.Dir != nil && f.pathToOpen(r) == e.Dir.Path)
-	if r.IsDirect() && !isSameSource || !version.Overlap(r.Range, e.Sdist.Range) {
+	isOtherSource := r.IsDirect() && !f.namesSourceOf(r, e)
+	if isOtherSource || !version.Overlap(r.Range, e.Sdist.Range) {
 		return fmt.Errorf("the extension at %s compiles %s from another source or version; "+
 			"remove the source or version of that block, or this requirement", e.Location, r.Name)
 	}

@@ -1,7 +1,6 @@
 package stack
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -99,54 +98,10 @@ func (d *decoder) decodeLibraries(blocks hcl.Blocks) []Library {
 	for i, library := range libraries {
 		libraries[i].Needs = set.Sorted(library.Needs, impliedNeeds(library, libraries))
 	}
-	graph := libraryGraph(libraries)
-	for _, block := range blocks {
-		if err := graph.check(block.Labels[0], "a library"); err != nil {
-			d.invalid(block.DefRange, "needs", err)
-			break
-		}
-	}
+	d.checkNeeds(blocks, libraryGraph(libraries), "a library")
 	slices.SortFunc(libraries, func(a, b Library) int { return strings.Compare(a.Name, b.Name) })
 	return libraries
 }
-
-// impliedNeeds names what a library's options enable, as "--with-cuda" does CUDA.
-func impliedNeeds(library Library, all []Library) []string {
-	needs := slices.DeleteFunc(library.Configure.enabledLibraries(all), func(name string) bool {
-		return name == library.Name
-	})
-	for _, need := range []string{NeedMPI, NeedCUDA} {
-		if library.Configure.With(need) {
-			needs = append(needs, need)
-		}
-	}
-	return needs
-}
-
-func libraryGraph(libraries []Library) needsGraph {
-	graph := needsGraph{NeedMPI: nil, NeedCUDA: nil}
-	for _, library := range libraries {
-		graph[library.Name] = library.Needs
-	}
-	return graph
-}
-
-// checkMPINeeds checks the needs of each mpi block that a stack uses against the stack's libraries.
-func (d *decoder) checkMPINeeds(m matrix) {
-	for _, name := range m.values[MPI] {
-		source, isBlock := m.MPIs[name]
-		if !isBlock || d.failed() {
-			continue
-		}
-		graph := libraryGraph(m.Libraries)
-		graph[NeedMPI] = source.LibrariesUsed(m.Libraries)
-		if err := graph.check(NeedMPI, "a library"); err != nil {
-			d.invalid(m.attributeRanges[string(MPI)], "needs", fmt.Errorf("with the mpi block %q, %w", name, err))
-		}
-	}
-}
-
-var parseBuildSystem = oneOf("autotools", "cmake", "make", "headers")
 
 func (d *decoder) decodeLibrary(block *hcl.Block) Library {
 	attributes := d.attributes(block, nil, "path", "url", "sha256", "version", "subfolder", "include", "patches",
@@ -219,53 +174,6 @@ func (d *decoder) decodeLibrarySource(block *hcl.Block, attributes hcl.Attribute
 		d.errorf(attributes["include"].NameRange, "Nothing to include",
 			"Only a source that is a directory has ignored files. Remove this line.")
 	}
-}
-
-var libraryVersionPattern = regexp.MustCompile(`^\d[A-Za-z0-9._+-]*$`)
-
-func parseLibraryVersion(text string) (string, error) {
-	text = strings.TrimPrefix(strings.TrimPrefix(text, "=="), "v")
-	if !libraryVersionPattern.MatchString(text) {
-		return "", fmt.Errorf(`%q is not the version of this source; write it as "1.22.0"`, text)
-	}
-	return text, nil
-}
-
-// parseLibraryNeed accepts "MPI" and "CUDA" as they are usually written.
-func parseLibraryNeed(text string) (string, error) {
-	if lower := strings.ToLower(text); lower == NeedMPI || lower == NeedCUDA {
-		return lower, nil
-	}
-	return parseText(text)
-}
-
-// parseLibraryConda reads a package to link against. An MPI is a need instead, so that the image has only one.
-func parseLibraryConda(text string) (string, error) {
-	if slices.Contains(MPINames, strings.ToLower(text)) {
-		return "", errors.New(`write needs = ["mpi"] to compile against the stack's MPI`)
-	}
-	return parseConda(text)
-}
-
-var condaNamePattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9._-]*$`)
-
-func parseReplacedPackage(text string) (string, error) {
-	if !condaNamePattern.MatchString(strings.ToLower(text)) {
-		return "", fmt.Errorf(`%q is not the name of a conda package; write the name alone, such as "libfabric1"`, text)
-	}
-	return parseConda(text)
-}
-
-// parseMakeArgument accepts a single target or option, or an assignment such as "CFLAGS=-O2 -g".
-func parseMakeArgument(text string) (string, error) {
-	name, _, _ := strings.Cut(text, "=")
-	switch {
-	case name == "" || strings.ContainsAny(name, " \t\n"):
-		return "", fmt.Errorf(`%q is not one argument of make; list each by itself, as ["lib", "DEBUG=0"]`, text)
-	case slices.Contains([]string{"prefix", "PREFIX", "DESTDIR"}, name):
-		return "", errReserved(name)
-	}
-	return parseText(text)
 }
 
 // writeLibrary identifies an archive by its name and checksum, so that no URL is published.

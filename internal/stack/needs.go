@@ -6,11 +6,23 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"stackbuild/internal/base/spelling"
 )
 
 // A needsGraph maps each name that a needs attribute may list to the names that it needs in turn.
 type needsGraph map[string][]string
+
+// checkNeeds reports the first of some blocks whose needs do not pass [needsGraph.check].
+func (d *decoder) checkNeeds(blocks hcl.Blocks, graph needsGraph, kind string) {
+	for _, block := range blocks {
+		if err := graph.check(block.Labels[0], kind); err != nil {
+			d.invalid(block.DefRange, "needs", err)
+			return
+		}
+	}
+}
 
 // check returns an error if the needs of a name lead to an unknown name or to a cycle.
 // kind describes what an unknown name was taken for, as in "an extension".

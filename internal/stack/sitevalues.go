@@ -80,7 +80,8 @@ func (o submitOptions) parse(text string) (string, error) {
 	option := strings.TrimSpace(strings.TrimPrefix(text, o.directive))
 	option = commentedOptionPattern.ReplaceAllString(option, "$1")
 	if strings.HasPrefix(option, "#") {
-		return "", fmt.Errorf("%q is a comment, or is for another scheduler; write each option as in %s", option, o.example)
+		return "", fmt.Errorf("%q is a comment, or is for another scheduler; write each option as in %s",
+			option, o.example)
 	}
 	isOneOption := strings.HasPrefix(option, "-") && !secondOptionPattern.MatchString(option)
 	if !isOneOption || strings.ContainsFunc(option, unicode.IsControl) {

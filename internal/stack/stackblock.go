@@ -32,7 +32,6 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources, platformIndex i
 	}
 	content := d.content(block.Body, stackAttributes, stackBlocks...)
 	attributes := content.Attributes
-	blocks := content.Blocks.ByType()
 	m.recordRanges(attributes)
 
 	if attributes["from"] != nil {
@@ -48,6 +47,25 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources, platformIndex i
 		}
 	}
 
+	d.decodePlainAttributes(attributes, &m)
+	d.choosePlatforms(&m)
+	d.decodeInnerBlocks(content.Blocks.ByType(), &m)
+
+	m.narrowToPlatform(platformIndex)
+	credentials := d.decodeDependencies(content, &m)
+
+	// The remaining steps assume that every expression is valid.
+	if !d.failed() {
+		m.secrets = d.findSecrets(withWrittenDirectories(content.Blocks, m.selections), m.Settings)
+		m.secrets.credentials = credentials
+		m.Waivers = m.secrets.redactWaivers(m.Waivers)
+		m.variant = d.describeVariant(m, block, content)
+	}
+	return m
+}
+
+// decodePlainAttributes decodes the attributes of a stack that are neither axes nor dependencies.
+func (d *decoder) decodePlainAttributes(attributes hcl.Attributes, m *matrix) {
 	m.Conda = set.Sorted(decodeList(d, attributes["conda"], parseConda))
 	m.Base = decodeOne(d, attributes["base"], parseImage)
 	m.Sites, m.SiteNames = d.decodeSitesAttribute(attributes["sites"])
@@ -63,32 +81,21 @@ func (d *decoder) decodeStack(block *hcl.Block, sources Sources, platformIndex i
 		d.errorf(attributes["per_site"].NameRange, "No sites",
 			`Name them, as in sites = ["topaz"], or remove this line.`)
 	}
+}
 
-	d.choosePlatforms(&m)
-
+// decodeInnerBlocks decodes the blocks in a stack, apart from those that list dependencies.
+func (d *decoder) decodeInnerBlocks(blocks map[string]hcl.Blocks, m *matrix) {
 	m.Libraries = d.decodeLibraries(blocks["library"])
-	d.checkMPINeeds(m)
+	d.checkMPINeeds(*m)
 	m.Extensions = d.decodeExtensions(blocks["extension"], m.Libraries)
 	m.Copies = d.decodeCopies(blocks["copy"])
 	m.Runs = d.decodeRuns(blocks["run"])
 	d.decodeCUDA(blocks["cuda"], m.Settings)
 	for _, exclude := range blocks["exclude"] {
-		m.exclusions = append(m.exclusions, d.decodeExclusion(exclude, m))
+		m.exclusions = append(m.exclusions, d.decodeExclusion(exclude, *m))
 	}
 	m.Tests = d.decodeTests(blocks["test"])
 	m.Waivers = d.decodeWaivers(blocks["waive"])
-
-	m.narrowToPlatform(platformIndex)
-	credentials := d.decodeDependencies(content, &m)
-
-	// The remaining steps assume that every expression is valid.
-	if !d.failed() {
-		m.secrets = d.findSecrets(withWrittenDirectories(content.Blocks, m.selections), m.Settings)
-		m.secrets.credentials = credentials
-		m.Waivers = m.secrets.redactWaivers(m.Waivers)
-		m.variant = d.describeVariant(m, block, content)
-	}
-	return m
 }
 
 // recordRanges saves the positions of attributes for [Settings.Location].

@@ -4,8 +4,8 @@
 // A [Reader] collects what any number of files say in one [Found]:
 //
 //   - requirement.go parses one requirement, and pipfile.go and pipoptions.go read pip's requirements files.
-//   - pyproject.go opens projects, and workspace.go finds their members. project.go flattens their extras, groups
-//     and members, with the help of uvsources.go and uvsettings.go for [tool.uv].
+//   - pyproject.go opens projects, and workspace.go finds their members. project.go reads one with its lock.
+//     walk.go selects its members, and parts.go flattens their extras and groups. The files uv*.go read [tool.uv].
 //   - pylock.go reads pylock.toml, which is also the form in which uv exports a uv.lock.
 //     pins.go holds a project to what such a lock says.
 //   - conda.go reads environment.yml, by the table in conda.json.

@@ -151,7 +151,8 @@ const AllPackages = ":all:"
 // selectFormat adds packages to one of the lists of --only-binary and --no-binary, and takes them off the other.
 func selectFormat(names string, list, opposite *[]string) {
 	for name := range strings.SplitSeq(names, ",") {
-		switch name = version.PackageName(strings.TrimSpace(name)); name {
+		name = version.PackageName(strings.TrimSpace(name))
+		switch name {
 		case "":
 		case ":none:":
 			*list = nil

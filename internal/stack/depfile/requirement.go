@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"stackbuild/internal/base/set"
 	"stackbuild/internal/base/version"
 )
 
@@ -233,4 +234,17 @@ func absolute(path string) string {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// SplitExtras returns the normalized names in a requirement's brackets.
+func SplitExtras(extras string) []string {
+	return strings.FieldsFunc(version.PackageName(extras), func(r rune) bool { return strings.ContainsRune("[,]", r) })
+}
+
+// JoinExtras returns names of extras as they stand in a requirement, in order.
+func JoinExtras(lists ...[]string) string {
+	if names := set.Sorted(lists...); len(names) > 0 {
+		return "[" + strings.Join(names, ",") + "]"
+	}
+	return ""
 }

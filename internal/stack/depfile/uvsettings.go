@@ -1,20 +1,13 @@
 package depfile
 
 import (
-	"errors"
 	"fmt"
-	"maps"
-	"net/url"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"stackbuild/internal/abi"
-	"stackbuild/internal/base/set"
-	"stackbuild/internal/base/version"
 )
 
 // uvSettings are the settings that may be in [tool.uv] or in a uv.toml.
@@ -43,19 +36,6 @@ type uvSettings struct {
 	ConfigSettings        any `toml:"config-settings"`
 	ConfigSettingsPackage any `toml:"config-settings-package"`
 	ExtraBuildVariables   any `toml:"extra-build-variables"`
-}
-
-type uvIndex struct {
-	Name, URL, Format string
-	Explicit, Default bool
-}
-
-// roleIfExplicit returns the role that an index has if it is not searched. Only a role can say that it is flat.
-func (i uvIndex) roleIfExplicit() abi.IndexRole {
-	if i.Format == "flat" {
-		return abi.FindLinks
-	}
-	return abi.ExplicitIndex
 }
 
 // A settingsFile is uv's settings, and where they were read.
@@ -92,64 +72,6 @@ func (w *walk) readSettings() error {
 	w.remarkOnIgnoredSettings()
 	w.readLimits()
 	return nil
-}
-
-// readIndexes adds the indexes that are searched for every package.
-func (w *walk) readIndexes() {
-	s := w.settings
-	var searched []Index
-	for i, declared := range s.Index {
-		if !declared.Explicit {
-			searched = append(searched, w.indexIn(s, i))
-		}
-	}
-	for i, address := range s.ExtraIndexURL {
-		searched = append(searched, Index{URL: address, Role: abi.ExtraIndex, At: s.placeOf("extra-index-url", i)})
-	}
-	hasDefault := slices.ContainsFunc(searched, func(index Index) bool { return index.Role == abi.DefaultIndex })
-	if s.IndexURL != "" && !hasDefault {
-		searched = append(searched, Index{URL: s.IndexURL, Role: abi.DefaultIndex, At: s.placeOf("index-url")})
-	}
-	if len(searched) > 0 && !strings.HasPrefix(s.IndexStrategy, "unsafe-") {
-		w.Policy.FirstIndex = true
-	}
-	for i, address := range s.FindLinks {
-		searched = append(searched, Index{URL: address, Role: abi.FindLinks, At: s.placeOf("find-links", i)})
-	}
-
-	first := len(w.Indexes)
-	for _, index := range searched {
-		if err := w.addIndex(index, s.dir()); err != nil {
-			w.Fail(index.At, "index", err)
-		}
-	}
-	if s.NoIndex {
-		w.keepOnlyLinks(first, s.placeOf("no-index"))
-	}
-}
-
-var notInVariableName = regexp.MustCompile(`[^A-Z0-9]`)
-
-// indexIn returns one of a file's indexes, with the credentials that uv's environment variables give it.
-func (w *walk) indexIn(file settingsFile, position int) Index {
-	declared := file.Index[position]
-	index := Index{Name: declared.Name, URL: declared.URL, Role: abi.ExtraIndex, At: file.placeOf("index", position)}
-	if declared.Explicit || declared.Format == "flat" {
-		index.Role = declared.roleIfExplicit()
-	} else if declared.Default {
-		index.Role = abi.DefaultIndex
-	}
-
-	prefix := "UV_INDEX_" + notInVariableName.ReplaceAllString(strings.ToUpper(declared.Name), "_")
-	user := os.Getenv(prefix + "_USERNAME")
-	password := os.Getenv(prefix + "_PASSWORD")
-	address, err := url.Parse(declared.URL)
-	if err == nil && address.Host != "" && user+password != "" {
-		address.User = url.UserPassword(user, password)
-		index.URL = address.String()
-		w.Secrets[prefix+"_PASSWORD"] = password
-	}
-	return index
 }
 
 // readPolicy reads the settings that choose among the releases and files of a package.
@@ -207,96 +129,4 @@ func (w *walk) remarkOnIgnoredSettings() {
 	remark(s.ConfigSettings != nil, "config-settings", useExtension)
 	remark(s.ConfigSettingsPackage != nil, "config-settings-package", useExtension)
 	remark(s.ExtraBuildVariables != nil, "extra-build-variables", useExtension)
-}
-
-func (w *walk) readExtraBuildDependencies() {
-	table := w.settings.ExtraBuildDependencies
-	for _, key := range slices.Sorted(maps.Keys(table)) {
-		for i, entry := range table[key] {
-			text, err := buildRequirement(entry)
-			if err != nil {
-				w.Fail(w.settings.placeOf("extra-build-dependencies", key, i), "requirement", err)
-				continue
-			}
-			w.AddBuildRequires(key, text)
-		}
-	}
-}
-
-// AddBuildRequires adds to the build requirements of a package.
-func (f *Found) AddBuildRequires(pkg string, requirements ...string) {
-	if f.ExtraBuildRequires == nil {
-		f.ExtraBuildRequires = map[string][]string{}
-	}
-	name := version.PackageName(pkg)
-	f.ExtraBuildRequires[name] = set.Sorted(f.ExtraBuildRequires[name], requirements)
-}
-
-// buildRequirement returns the canonical form of a requirement, or of the one in a table.
-func buildRequirement(entry any) (string, error) {
-	if table, isTable := entry.(map[string]any); isTable {
-		entry = table["requirement"]
-	}
-	text, _ := entry.(string)
-	return ParseBuildRequirement(text)
-}
-
-// ParseBuildRequirement returns the canonical form of a requirement that must be on an index.
-func ParseBuildRequirement(text string) (string, error) {
-	requirement, err := ParseRequirement(text)
-	if err == nil && requirement.IsDirect() {
-		err = errors.New("only wheels on an index can be locked here; write a name and a version")
-	}
-	return requirement.String(), err
-}
-
-// neverMarker makes an override remove a package.
-const neverMarker = `sys_platform == "never"`
-
-// readLimits reads the constraints, overrides and exclusions, of which uv heeds only those at the workspace's root.
-func (w *walk) readLimits() {
-	root := w.root
-	uv := root.uv()
-	w.Constraints = append(w.Constraints, w.requirementsIn("constraint-dependencies", uv.ConstraintDependencies)...)
-	for _, override := range w.requirementsIn("override-dependencies", uv.OverrideDependencies) {
-		for _, sourced := range w.applySources(part{project: root}, override) {
-			if sourced.IsDirectory() {
-				w.Requirements = append(w.Requirements, sourced)
-				sourced.Path = ""
-			}
-			w.Overrides = append(w.Overrides, sourced)
-		}
-	}
-	for _, excluded := range w.requirementsIn("exclude-dependencies", uv.ExcludeDependencies) {
-		excluded.Requirement = version.Requirement{Name: excluded.Name, Marker: neverMarker}
-		w.Overrides = append(w.Overrides, excluded)
-	}
-	for i, entry := range uv.BuildConstraintDependencies {
-		text, err := buildRequirement(entry)
-		if err != nil {
-			w.Fail(root.file.at("tool", "uv", "build-constraint-dependencies", i), "requirement", err)
-		}
-		w.BuildConstraints = append(w.BuildConstraints, text)
-	}
-}
-
-// requirementsIn parses a list in the [tool.uv] of the workspace's root.
-func (w *walk) requirementsIn(key string, entries []any) []Requirement {
-	var requirements []Requirement
-	for i, entry := range entries {
-		at := w.root.file.at("tool", "uv", key, i)
-		text, isText := entry.(string)
-		if !isText {
-			w.Fail(at, "requirement", errors.New("only an entry that holds for all packages can be honoured; "+
-				"write it as a requirement in quotes"))
-			continue
-		}
-		requirement, err := parseIn(w.root, Value{Text: text, At: at})
-		if err != nil {
-			w.Fail(at, "requirement", err)
-			continue
-		}
-		requirements = append(requirements, requirement)
-	}
-	return requirements
 }
