@@ -66,22 +66,10 @@ func (a *app) lock(command *cobra.Command, args []string, flags lockFlags) error
 	if err != nil {
 		return err
 	}
-	updateFlag := "--update"
-	if flags.asOf != "" {
-		updateFlag = "--as-of"
+	if err := flags.checkCombination(request, a.options.Offline); err != nil {
+		return err
 	}
-	switch {
-	case len(request.Stacks.Paths) == 0:
-		return errkind.Usage("name a stack file; see `stackbuild lock --help`")
-	case request.IsUpdate() && (request.Stacks.Locked || a.options.Offline):
-		return errkind.Usage(
-			"%s asks the indexes and changes the lock, so it cannot go with --locked or --offline", updateFlag)
-	case flags.dryRun && !request.IsUpdate():
-		return errkind.Usage("--dry-run goes with --update or --as-of; to see whether a lock matches, give --locked")
-	case flags.check && (request.IsUpdate() || a.options.Offline):
-		return errkind.Usage(
-			"--check asks the indexes and changes nothing, so it cannot go with %s or --offline", updateFlag)
-	case flags.check:
+	if flags.check {
 		return a.checkLocks(command, request.Stacks)
 	}
 
@@ -99,6 +87,27 @@ func (a *app) lock(command *cobra.Command, args []string, flags lockFlags) error
 		err = show(a, schema.Locked(result), report.PrintLocks)
 	}
 	return cmp.Or(err, result.Rejection)
+}
+
+// checkCombination returns an error if the flags and arguments contradict each other.
+func (f lockFlags) checkCombination(request pipeline.LockRequest, isOffline bool) error {
+	updateFlag := "--update"
+	if f.asOf != "" {
+		updateFlag = "--as-of"
+	}
+	switch {
+	case len(request.Stacks.Paths) == 0:
+		return errkind.Usage("name a stack file; see `stackbuild lock --help`")
+	case request.IsUpdate() && (request.Stacks.Locked || isOffline):
+		return errkind.Usage(
+			"%s asks the indexes and changes the lock, so it cannot go with --locked or --offline", updateFlag)
+	case f.dryRun && !request.IsUpdate():
+		return errkind.Usage("--dry-run goes with --update or --as-of; to see whether a lock matches, give --locked")
+	case f.check && (request.IsUpdate() || isOffline):
+		return errkind.Usage(
+			"--check asks the indexes and changes nothing, so it cannot go with %s or --offline", updateFlag)
+	}
+	return nil
 }
 
 // request sorts the arguments into stack files and packages to update. An optional value must follow its flag

@@ -88,7 +88,10 @@ func execute() int {
 
 // wantsJSON also looks at a command line that could not be parsed as far as --json.
 func (a *app) wantsJSON(command *cobra.Command) bool {
-	return a.json || !a.parsed && command.Flags().Lookup("json") != nil && slices.Contains(os.Args, "--json")
+	if a.json || a.parsed {
+		return a.json
+	}
+	return command.Flags().Lookup("json") != nil && slices.Contains(os.Args, "--json")
 }
 
 // interruptibleContext returns a context that the first signal cancels. A later signal kills the process,

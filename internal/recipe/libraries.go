@@ -1,66 +1,16 @@
 package recipe
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
-	"stackbuild/internal/abi"
-	"stackbuild/internal/base/set"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/install"
 	"stackbuild/internal/plan"
-	"stackbuild/internal/rules"
 	"stackbuild/internal/stack"
 )
 
 // A library's compile sees neither the framework nor the image's Python, unless it needs the MPI.
 // So the cells of a matrix share it if they have the same toolchain.
-
-// LibraryInput names the input of a lock that holds a library's source.
-func LibraryInput(name string) string {
-	return stack.LibraryAttribute + name
-}
-
-// libraryBuildInput names the input of a lock that holds the conda packages which only a library's compile needs.
-func libraryBuildInput(name string) string {
-	return LibraryInput(name) + "/build"
-}
-
-// libraryRequests asks for the tools that compile the stack's libraries.
-func libraryRequests(build plan.Build) map[string]lock.Request {
-	requests := map[string]lock.Request{}
-	for _, library := range build.Declared.Libraries {
-		requests[libraryToolsInput] = condaRequest(group(libraryToolsGroup,
-			"autoconf", "automake", "diffutils", "libtool", "m4", "make", "patch", "perl", "pkg-config", "python=3.12"))
-		if len(library.BuildConda) > 0 {
-			requests[libraryBuildInput(library.Name)] = condaRequest(group(buildRequiresGroup, library.BuildConda...))
-		}
-	}
-	return requests
-}
-
-// librarySpecs asks for the packages that the stack's libraries link against.
-func librarySpecs(build plan.Build) []string {
-	var specs []string
-	for _, library := range build.Declared.Libraries {
-		specs = set.Sorted(specs, []string{"libgcc-ng", "libstdcxx-ng"},
-			library.Conda, featureSpecs(library.Configure, build.Declared.Libraries))
-	}
-	return specs
-}
-
-// replacedPackages names the conda packages that the stack's libraries take the place of.
-func replacedPackages(build plan.Build) []string {
-	var names []string
-	for _, library := range build.Declared.Libraries {
-		stem := strings.TrimPrefix(strings.ToLower(library.Name), "lib")
-		// conda-forge splits libfabric, for example, into libfabric, libfabric1 and libfabric-devel.
-		own := []string{stem, "lib" + stem, "lib" + stem + "1", "lib" + stem + "-devel"}
-		names = set.Sorted(names, own, library.Replaces)
-	}
-	return names
-}
 
 // libraryLayers returns what the compiles and the test of the stack's libraries read.
 func libraryLayers(build plan.Build, inputs lock.Cell) []Layer {
@@ -150,40 +100,4 @@ func (b *builder) nativeLayers() []Name {
 		layers = append(layers, libraryStepOf(library))
 	}
 	return layers
-}
-
-// packageRecordsMount is where scripts/check_library.py finds packageRecordsLayer.
-const packageRecordsMount = "/records"
-
-// libraryLaunches returns a test for each library, that its files are its own and that they load.
-// It adds what those need to files.
-func libraryLaunches(build plan.Build, files map[string][]byte) []launch {
-	// A stack waives this if its sites supply a library, without which others cannot load.
-	mayLackLibraries := slices.ContainsFunc(build.Declared.Waivers, func(waiver abi.Waiver) bool {
-		return waiver.Rule == rules.MissingLibrary.ID
-	})
-
-	var launches []launch
-	for _, library := range build.Declared.Libraries {
-		maps.Copy(files, scripts("check_library.py"))
-		name := "files of " + library.Name
-		command := []string{
-			"python", "/recipe/check_library.py", abi.LibraryRecordPath(library.Name),
-			packageRecordsMount + stackPrefix + "/conda-meta",
-		}
-		if !mayLackLibraries {
-			name = "load " + library.Name
-			command = append(command, "--load")
-		}
-		launches = append(launches, newLaunch(name, stack.None, 1, command...))
-	}
-	return launches
-}
-
-// libraryTestMounts returns what [libraryLaunches] read besides the image.
-func (b *builder) libraryTestMounts() []Mount {
-	if !b.has(packageRecordsLayer) {
-		return nil
-	}
-	return []Mount{{From: packageRecordsLayer, At: packageRecordsMount}}
 }

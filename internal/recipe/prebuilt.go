@@ -16,7 +16,7 @@ import (
 )
 
 // prebuiltGroup holds the wheel that takes the place of an extension's compile.
-const prebuiltGroup string = "prebuilt"
+const prebuiltGroup = "prebuilt"
 
 // PrebuiltInput names the input of a lock that holds an extension's prebuilt wheel, or the reasons why none fits.
 func PrebuiltInput(name string) string {
@@ -80,8 +80,20 @@ func PrebuiltRequest(build plan.Build, inputs lock.Cell, e plan.Extension) lock.
 		spec += "==" + wanted.Version
 	}
 
-	conditions := []any{wanted.Origin.Source, strings.Join(wanted.Origin.CPU, " "), fmt.Sprint(e.Architectures)}
-	conditions = append(conditions, strings.Join(e.PlaceNames(), " "), len(e.Prebuilt), strings.Join(e.Imports, " "))
+	return lock.Request{
+		Kind:    lock.Wheel,
+		Python:  build.Python.Minor,
+		Groups:  []lock.Group{groupWithoutDependencies(prebuiltGroup, spec)},
+		Against: fingerprint(conditionsOfFit(build, inputs, e, wanted.Origin)...),
+	}
+}
+
+// conditionsOfFit lists all that decides whether a wheel fits. Locks store its fingerprint, so its order is fixed.
+func conditionsOfFit(build plan.Build, inputs lock.Cell, e plan.Extension, origin extension.Origin) []any {
+	conditions := []any{
+		origin.Source, strings.Join(origin.CPU, " "), fmt.Sprint(e.Architectures),
+		strings.Join(e.PlaceNames(), " "), len(e.Prebuilt), strings.Join(e.Imports, " "),
+	}
 	for _, name := range []string{lock.FromInput, lock.BaseInput, lock.RuntimeInput, lock.WheelsInput} {
 		if image := inputs[name].Image; image != nil {
 			conditions = append(conditions, image.Digest)
@@ -96,12 +108,7 @@ func PrebuiltRequest(build plan.Build, inputs lock.Cell, e plan.Extension) lock.
 	for _, waiver := range build.Declared.Waivers {
 		conditions = append(conditions, waiver.Rule)
 	}
-	return lock.Request{
-		Kind:    lock.Wheel,
-		Python:  build.Python.Minor,
-		Groups:  []lock.Group{groupWithoutDependencies(prebuiltGroup, spec)},
-		Against: fingerprint(conditions...),
-	}
+	return conditions
 }
 
 // PrebuiltPin returns the input that pins a wheel for a [PrebuiltRequest].

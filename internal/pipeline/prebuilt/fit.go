@@ -24,25 +24,36 @@ func (t *trial) checkIdentity(wheel contents) string {
 		return fmt.Sprintf("it holds %s %s", name, wheel.metadata.Version)
 	}
 
-	switch origin := wheel.origin; {
-	case origin == nil && !t.wanted.IsStock:
-		return "it does not record that it was built with this block's source, patches, ops and env, " +
-			"as a wheel from --to wheels: does"
-	case origin == nil && wheel.record != nil && len(wheel.record.Fixes) > 0:
-		return "it was built with the patches " + strings.Join(wheel.record.Fixes, ", ")
-	case origin != nil && origin.Source != t.wanted.Origin.Source:
-		return "it was built from another source, or with other patches, ops or env"
-	case origin != nil:
-		for _, flag := range origin.CPU {
-			if !slices.Contains(t.wanted.Origin.CPU, flag) {
-				return "its compile was allowed " + flag + ", which one of the sites lacks"
-			}
-		}
+	if reason := t.checkOrigin(wheel); reason != "" {
+		return reason
 	}
-
 	for _, module := range t.wanted.Imports {
 		if top, _, _ := strings.Cut(module, "."); !slices.Contains(wheel.modules, top) {
 			return "it has no module " + top
+		}
+	}
+	return ""
+}
+
+// checkOrigin checks the source and the settings that a wheel was compiled from, as far as it records them.
+func (t *trial) checkOrigin(wheel contents) string {
+	if wheel.origin == nil {
+		if !t.wanted.IsStock {
+			return "it does not record that it was built with this block's source, patches, ops and env, " +
+				"as a wheel from --to wheels: does"
+		}
+		if wheel.record != nil && len(wheel.record.Fixes) > 0 {
+			return "it was built with the patches " + strings.Join(wheel.record.Fixes, ", ")
+		}
+		return ""
+	}
+
+	if wheel.origin.Source != t.wanted.Origin.Source {
+		return "it was built from another source, or with other patches, ops or env"
+	}
+	for _, flag := range wheel.origin.CPU {
+		if !slices.Contains(t.wanted.Origin.CPU, flag) {
+			return "its compile was allowed " + flag + ", which one of the sites lacks"
 		}
 	}
 	return ""

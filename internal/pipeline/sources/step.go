@@ -8,17 +8,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/abi/sdist"
 	"stackbuild/internal/base/version"
 	"stackbuild/internal/buildkit"
 	"stackbuild/internal/image/layer"
-	"stackbuild/internal/lock"
-	"stackbuild/internal/packages/resolve"
 	"stackbuild/internal/recipe"
 )
 
@@ -143,7 +138,8 @@ func (b *backendRun) ask(ctx context.Context) (sdist.CoreMetadata, error) {
 // none of the limits on versions that were tried, and the error is the failure that they did not end.
 func (b *backendRun) retryWithRemedies(ctx context.Context, failed failure) (recipe.MetadataReport, error) {
 	known := &b.query.Known
-	kept, reported := *known, failed
+	kept := *known
+	reported := failed
 	tried := slices.Clone(known.BuildRequires)
 	for remedy := failed.remedy(tried); remedy != ""; remedy = failed.remedy(tried) {
 		tried = append(tried, remedy)
@@ -159,7 +155,8 @@ func (b *backendRun) retryWithRemedies(ctx context.Context, failed failure) (rec
 		failed = failure(report.Failure)
 		// An old setuptools fails in its own ways on a new Python, which would hide the real cause.
 		if !strings.Contains(remedy, "<") || failed.missingFramework() != "" {
-			kept, reported = *known, failed
+			kept = *known
+			reported = failed
 		}
 	}
 	*known = kept
@@ -202,49 +199,4 @@ func (b *backendRun) runStep(ctx context.Context) (recipe.MetadataReport, error)
 		return report, fmt.Errorf("read the metadata of %s: %w", query.Title, err)
 	}
 	return report, nil
-}
-
-func (b *backendRun) resolveInputs(ctx context.Context) (lock.Cell, error) {
-	inputs := lock.Cell{}
-	var mutex sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	for name, request := range b.query.Requests() {
-		group.Go(func() error {
-			input, err := b.resolve(ctx, request)
-			mutex.Lock()
-			defer mutex.Unlock()
-			inputs[name] = input
-			return err
-		})
-	}
-	err := group.Wait()
-	return inputs, err
-}
-
-func (b *backendRun) resolve(ctx context.Context, request lock.Request) (lock.Input, error) {
-	if request.Kind == lock.Conda {
-		return b.resolveConda(ctx, request)
-	}
-	input, err := b.request.Resolve(ctx, request)
-	if unavailable, ok := errors.AsType[*resolve.UnavailableError](err); ok {
-		reason := "its build requirements have no wheels that fit: " + unavailable.Reason
-		return lock.Input{}, newBuildError(b.query.Title, reason)
-	}
-	return input, err
-}
-
-func (b *backendRun) resolveConda(ctx context.Context, request lock.Request) (lock.Input, error) {
-	b.reader.condaMutex.Lock()
-	defer b.reader.condaMutex.Unlock()
-
-	key := request.Key()
-	if input, found := b.reader.condaInputs[key]; found {
-		return input, nil
-	}
-	input, err := b.request.Resolve(ctx, request)
-	if err != nil {
-		return lock.Input{}, err
-	}
-	b.reader.condaInputs[key] = input
-	return input, nil
 }

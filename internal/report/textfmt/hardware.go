@@ -7,7 +7,7 @@ import (
 )
 
 // addHardwareRows adds a manifest's rows about AMD's GPUs and about page sizes.
-func addHardwareRows(m abi.Manifest, row func(label, format string, args ...any)) {
+func addHardwareRows(m abi.Manifest, row rowWriter) {
 	if m.ROCm != nil {
 		row("rocm", "HIP %s", orUnknown(m.ROCm.Runtime))
 		for _, part := range m.ROCm.Parts {

@@ -8,6 +8,9 @@ import (
 	"stackbuild/internal/abi"
 )
 
+// A rowWriter adds one labelled row to a formatted manifest.
+type rowWriter func(label, format string, args ...any)
+
 // Manifest formats an ABI manifest, with a labelled row for each part.
 // It leaves out the parts that are missing, as any may be from an image that stackbuild did not build.
 func Manifest(m abi.Manifest) string {
@@ -17,6 +20,17 @@ func Manifest(m abi.Manifest) string {
 		fmt.Fprintf(&text, "%-10s %s", label, strings.TrimLeft(wrapped, " "))
 	}
 
+	addSoftwareRows(m, row)
+	addCommunicationRows(m, row)
+	addCUDARows(m, row)
+	addHardwareRows(m, row)
+	addRuntimeRows(m, row)
+	addResultRows(m, row)
+	return text.String()
+}
+
+// addSoftwareRows adds the rows about Python, the framework and what was compiled for it.
+func addSoftwareRows(m abi.Manifest, row rowWriter) {
 	if m.Platform != "" {
 		row("platform", "%s", m.Platform)
 	}
@@ -44,7 +58,10 @@ func Manifest(m abi.Manifest) string {
 	for _, library := range m.Libraries {
 		row("library", "%s; sonames: %s", strings.TrimSpace(library.Name+" "+library.Version), List(library.Sonames))
 	}
+}
 
+// addCommunicationRows adds the rows about MPI and NCCL.
+func addCommunicationRows(m abi.Manifest, row rowWriter) {
 	if mpi := m.MPI; mpi != nil {
 		row("mpi", "%s %s (%s), PMI: %s; fabrics: %s",
 			mpi.Name, mpi.Version, mpi.Soname, List(mpi.PMI), List(mpi.Fabrics))
@@ -55,6 +72,10 @@ func Manifest(m abi.Manifest) string {
 	if m.NCCLNetwork != nil {
 		row("plugin", "%s", describeNCCLPlugin(m.NCCLNetwork))
 	}
+}
+
+// addCUDARows adds the rows about NVIDIA's GPUs.
+func addCUDARows(m abi.Manifest, row rowWriter) {
 	if cuda := m.CUDA; cuda != nil {
 		row("cuda", "%s libraries, nvcc %s, driver %s or later",
 			cuda.Runtime, orUnknown(cuda.NVCC), orUnknown(cuda.MinDriver))
@@ -64,8 +85,10 @@ func Manifest(m abi.Manifest) string {
 		}
 		row("gpus", "kernels for %s; PTX: %s", gpuList(cuda.Architectures), gpuList(cuda.PTX))
 	}
-	addHardwareRows(m, row)
+}
 
+// addRuntimeRows adds the rows about the system libraries that the image has and needs.
+func addRuntimeRows(m abi.Manifest, row rowWriter) {
 	row("openmp", "%s", List(m.OpenMP))
 	row("requires", "glibc %s; CPU: %s; host libraries: %s",
 		orUnknown(m.Requires.GLIBC), List(m.Requires.CPU), List(m.Requires.HostLibraries))
@@ -73,7 +96,10 @@ func Manifest(m abi.Manifest) string {
 		row("provides", "GLIBC %s, GLIBCXX %s, CXXABI %s",
 			orUnknown(m.Provides.GLIBC), orUnknown(m.Provides.GLIBCXX), orUnknown(m.Provides.CXXABI))
 	}
+}
 
+// addResultRows adds the rows about the build's tests and findings.
+func addResultRows(m abi.Manifest, row rowWriter) {
 	for _, test := range m.Tests {
 		row("passed", "%s under %s, %d ranks on %s", test.Name, test.Launcher, test.Ranks, test.Device)
 	}
@@ -86,7 +112,6 @@ func Manifest(m abi.Manifest) string {
 	for _, waiver := range m.Waivers {
 		row("waived", "%s: %s", waiver.Rule, waiver.Reason)
 	}
-	return text.String()
 }
 
 func orUnknown(text string) string {

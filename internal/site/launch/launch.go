@@ -5,7 +5,7 @@
 //   - how the ranks find each other (rendezvous.go);
 //   - the scheduler, Slurm or PBS (scheduler.go);
 //   - the launcher, which is srun (slurm.go) or that of an MPI (mpiexec.go);
-//   - the container's binds and variables (container.go), in the syntax that package runtimes supplies.
+//   - the container's binds (container.go) and variables (variables.go), in the syntax that package runtimes supplies.
 package launch
 
 import (

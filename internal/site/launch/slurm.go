@@ -13,29 +13,6 @@ type slurm struct {
 	job Job
 }
 
-// Slurm's options, by what a launch line or a job script must do with them.
-// Source: https://slurm.schedmd.com/sbatch.html and https://slurm.schedmd.com/srun.html
-var (
-	// onlySbatchHas are options that srun rejects, or takes to mean something else.
-	onlySbatchHas = []string{
-		"--array", "-a", "--batch", "--export-file", "--get-user-env", "--gid", "--ignore-pbs",
-		"--kill-on-invalid-dep", "--no-requeue", "--nodefile", "-F", "--parsable", "--requeue", "--uid",
-		"--wait", "-W", "--wait-all-nodes", "--wrap",
-	}
-	// onlySrunHas are options that sbatch rejects.
-	onlySrunHas = []string{
-		"--accel-bind", "--cpu-bind", "--cpu_bind", "--epilog", "--exact", "--kill-on-bad-exit", "-K", "--label", "-l",
-		"--mpi", "--msg-timeout", "--overlap", "--prolog", "--slurmd-debug", "--task-epilog", "--task-prolog",
-		"--unbuffered", "-u",
-	}
-	// notInherited are options that a script's srun must be given again.
-	notInherited = []string{"--cpus-per-task", "-c", "--network"}
-	// redirectOutput would take a launch line's output away from the terminal.
-	redirectOutput = []string{"--output", "-o", "--error", "-e"}
-	// setSize would contradict a launch line's number of ranks.
-	setSize = []string{"--nodes", "-N", "--ntasks", "-n", "--ntasks-per-node", "--tasks-per-node"}
-)
-
 func (s slurm) names() schedulerNames {
 	return schedulerNames{product: "Slurm", submit: "sbatch", partitionVariable: "SLURM_JOB_PARTITION"}
 }
@@ -43,25 +20,6 @@ func (s slurm) names() schedulerNames {
 func (s slurm) isKnown() bool {
 	site := s.job.Site
 	return s.job.usesSrun() || site.Scheduler == abi.Slurm || len(site.Sbatch) > 0 || len(site.PMI) > 0
-}
-
-// siteOptions returns the site's options, and its partition unless those options name one.
-func (s slurm) siteOptions() []option {
-	site := s.job.Site
-	// Slurm refuses this option beside --ntasks-per-node, with which each GPU gets one task anyway.
-	_, options := selectOptions(parseOptions(site.Sbatch), "--ntasks-per-gpu")
-	if site.Partition == "" || hasOption(options, "--partition", "-p") {
-		return options
-	}
-	return append(parseOptions([]string{"--partition=" + site.Partition}), options...)
-}
-
-func (s slurm) partitions() []string {
-	partition, found := lastOption(s.siteOptions(), "--partition", "-p")
-	if !found {
-		return nil
-	}
-	return strings.Split(partition.value, ",")
 }
 
 // usesMpirun reports whether a step is started by an MPI's launcher. Ranks that need no MPI always get srun.
@@ -92,21 +50,6 @@ func (s slurm) whereToLaunch(int, step) string {
 
 func (s slurm) placesRanks(step step) bool {
 	return !s.usesMpirun(step)
-}
-
-func (s slurm) siteSetsSize() bool {
-	return hasOption(s.siteOptions(), "--nodes", "-N")
-}
-
-func (s slurm) siteLayout() layout {
-	number := func(names ...string) int {
-		given, _ := lastOption(s.siteOptions(), names...)
-		// Of a range such as 1-4, only the start is certain.
-		least, _, _ := strings.Cut(given.value, "-")
-		count, _ := strconv.Atoi(least)
-		return count
-	}
-	return layout{nodes: number("--nodes", "-N"), perNode: number("--ntasks-per-node", "--tasks-per-node")}
 }
 
 // srun returns srun, with the options that let a step's ranks meet.
@@ -141,58 +84,6 @@ func (s slurm) mpirunPrefix(ranks string, step step) string {
 // firstHostOfMpirun is shell text for the host of rank 0. Under salloc, mpirun itself runs on the login node.
 const firstHostOfMpirun = `$(if [ -n "${SLURM_JOB_NODELIST-}" ]; then scontrol show hostnames | head -n 1; ` +
 	`else uname -n; fi)`
-
-// sizeOptions returns the options that give a launch line its tasks.
-func (s slurm) sizeOptions(ranks int, step step) []string {
-	if !step.spansNodes() {
-		return s.oneTask(ranks)
-	}
-
-	options := []string{"--ntasks=" + strconv.Itoa(ranks)}
-	if s.job.UsesGPUs() {
-		// Slurm would otherwise fill each node's CPUs with tasks, however few GPUs it has.
-		// Given --nodes too, it would ignore this limit unless the last node is full.
-		options = append(options, "--ntasks-per-node="+strconv.Itoa(s.job.spread(ranks, step).perNode))
-	}
-	return options
-}
-
-// oneTask returns the options for a single container, inside which some ranks run.
-func (s slurm) oneTask(ranks int) []string {
-	options := []string{"--nodes=1", "--ntasks=1"}
-	if ranks > 1 && !hasOption(s.siteOptions(), "--cpus-per-task", "-c", "--cpus-per-gpu") {
-		options = append(options, "--cpus-per-task="+strconv.Itoa(ranks))
-	}
-	return options
-}
-
-// requestOptions returns the site's options and the request for GPUs, for a launch line.
-func (s slurm) requestOptions(ranks int, step step) []string {
-	options := s.withGPURequest(s.job.spread(ranks, step).perNode, step)
-	_, options = selectOptions(options, slices.Concat(onlySbatchHas, redirectOutput, setSize)...)
-	options = slices.DeleteFunc(options, signalsBatchShell)
-	exports, options := selectOptions(options, "--export")
-	args := argsOf(options)
-	if export, found := lastOption(exports, "--export"); found {
-		args = append(args, exportAll(export.value))
-	}
-	return args
-}
-
-// signalsBatchShell reports whether an option is such as --signal=B:USR1@60, which srun rejects.
-func signalsBatchShell(each option) bool {
-	flags, _, hasFlags := strings.Cut(each.value, ":")
-	return each.is("--signal") && hasFlags && strings.ContainsAny(flags, "Bb")
-}
-
-// exportAll returns an --export option that passes on all the user's variables, and sets those of a list.
-// Without the user's, a task would not even find the container runtime.
-func exportAll(list string) string {
-	entries := slices.DeleteFunc(strings.Split(list, ","), func(entry string) bool {
-		return slices.Contains([]string{"ALL", "NONE", "NIL"}, strings.ToUpper(entry))
-	})
-	return "--export=" + strings.Join(append([]string{"ALL"}, entries...), ",")
-}
 
 func (s slurm) directives(size layout, steps []step, isTest bool) []string {
 	own := []string{
@@ -251,12 +142,6 @@ func (s slurm) run(size layout, step step) invocation {
 	inContainer := step.inContainer(strconv.Itoa(size.perNode), s.rankCommand(step))
 	srun = slices.Concat(s.job.beforeSrun(), srun, s.stepOptions())
 	return invocation{args: slices.Concat(srun, s.job.containerUnderSrun(), inContainer)}
-}
-
-// stepOptions returns those of the site's options that an srun inside a job needs.
-func (s slurm) stepOptions() []string {
-	options, _ := selectOptions(s.siteOptions(), slices.Concat(onlySrunHas, notInherited)...)
-	return argsOf(options)
 }
 
 func (s slurm) moduleLauncher(step step) string {

@@ -22,14 +22,22 @@ func (m Machine) detectNCCLNetwork(ctx context.Context) Block {
 	var plugin hostLibrary
 	if m.hasNCCLHook(m.detectRuntime(ctx).Runtime) {
 		block.NCCLPlugin = abi.RuntimeHook
-	} else if plugin = m.findNCCLPlugin(); plugin.Object != nil {
-		block.setPath("nccl_plugin", plugin.path)
-	} else if fabric != "" {
-		block.note("nccl_plugin", "no libnccl-net.so for libfabric was found; "+
-			"load the module of aws-ofi-nccl and probe again, or build it in the image with a library block")
+	} else {
+		plugin = m.findNCCLPlugin()
+		block.describeNCCLPlugin(plugin, fabric)
 	}
 	block.describeLibfabric(m.findLibfabric(fabric, plugin), fabric)
 	return block
+}
+
+// describeNCCLPlugin records the plugin that was found, or else that a known fabric lacks one.
+func (b *Block) describeNCCLPlugin(plugin hostLibrary, fabric string) {
+	if plugin.Object != nil {
+		b.setPath("nccl_plugin", plugin.path)
+	} else if fabric != "" {
+		b.note("nccl_plugin", "no libnccl-net.so for libfabric was found; "+
+			"load the module of aws-ofi-nccl and probe again, or build it in the image with a library block")
+	}
 }
 
 // A hookSetting is the place where a container runtime is set up to bring the plugin in.

@@ -43,7 +43,8 @@ func (b Bind) isInPlace() bool {
 // AddBind appends a bind to a list, unless an earlier one has the same target or already shows the same files there.
 func AddBind(binds []Bind, added Bind) []Bind {
 	for _, bind := range binds {
-		if bind.Target == added.Target || bind.isInPlace() && added.isInPlace() && bind.Covers(added.Target) {
+		showsSameFiles := bind.isInPlace() && added.isInPlace() && bind.Covers(added.Target)
+		if bind.Target == added.Target || showsSameFiles {
 			return binds
 		}
 	}

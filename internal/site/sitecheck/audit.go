@@ -111,7 +111,8 @@ func checkSite(
 			return siteResult{}, err
 		}
 		onSite.Facts.SitePlugin = plugin.Measure(inJob)
-		if broken, err = brokenByPlugin(ctx, job, onSite, inJob); err != nil {
+		broken, err = brokenByPlugin(ctx, job, onSite, inJob)
+		if err != nil {
 			return siteResult{}, err
 		}
 	}

@@ -3,6 +3,7 @@ package sitecheck
 import (
 	"context"
 	"maps"
+	"os"
 	"path"
 	"slices"
 
@@ -26,9 +27,9 @@ func (r Result) Job(site abi.Site) launch.Job {
 func JobNeedsAudit(site abi.Site, manifest abi.Manifest) bool {
 	// A manifest of release 0.1.0 does not show a copy of NCCL inside the framework.
 	mayUseNCCL := manifest.CUDA != nil || manifest.NCCL != nil
-	return site.RunsOwnMPI() && manifest.MPI != nil ||
-		mayUseNCCL && (site.NeedsNCCLPlugin() || site.NCCLPlugin != "") ||
-		len(site.Binds) > 0 || setsAuditedVariables(site)
+	mayUsePlugin := mayUseNCCL && (site.NeedsNCCLPlugin() || site.NCCLPlugin != "")
+	usesHostMPI := site.RunsOwnMPI() && manifest.MPI != nil
+	return usesHostMPI || mayUsePlugin || len(site.Binds) > 0 || setsAuditedVariables(site)
 }
 
 // newJob returns the job of a target on a site, without the host's MPI or a plugin for NCCL.
@@ -139,4 +140,20 @@ func fixForBroken(failure abi.Finding, audited targets.Result) string {
 		fix += ` with mpi_mode = "bind"`
 	}
 	return fix + "; or " + ownPlugin
+}
+
+// auditedVariables returns those of a job's variables that the verdict rests on, as NAME=VALUE.
+func auditedVariables(job map[string]string) []string {
+	values := jobenv.Apply(job, nil)
+	var variables []string
+	for _, name := range jobenv.Audited {
+		value, isSet := values[name]
+		// The job inherits these from where it is started.
+		isInherited := name == "PWD" || name == "HOME" ||
+			name == "PATH" && (value == os.Getenv(name) || !jobenv.Replaces(job, name))
+		if isSet && !isInherited {
+			variables = append(variables, name+"="+value)
+		}
+	}
+	return variables
 }
