@@ -19,6 +19,7 @@ from .launcher import expect_world_size, expected_ranks
 from .measurement import measure, new_result
 from .nccl_log import NCCLLog
 from .settings import FRAMEWORK
+from .startup import importing
 from .transport import ALIASES, FABRICS
 from .watchdog import Watchdog
 
@@ -96,7 +97,8 @@ def run_pytorch_check(arguments: argparse.Namespace) -> None:
     """Runs one of CPU_CHECKS."""
     if arguments.device == "gpu":
         raise CheckError(f"the check {arguments.check} runs on the CPU. Leave --device out.")
-    from . import pytorch_checks
+    with importing():
+        from . import pytorch_checks
 
     faulthandler.enable()
     ranks = arguments.ranks or (1 if arguments.check == "compile" else expected_ranks(os.environ))
@@ -151,7 +153,8 @@ def select_device(backend: Backend, device: str) -> Optional[Gpu]:
 def run_checks(arguments: argparse.Namespace, result: Dict[str, Any], watchdog: Watchdog, log: NCCLLog) -> None:
     """Checks a back end. It fills in result as it goes, so that a failure still reports what was learned."""
     ranks = arguments.ranks or expected_ranks(os.environ)
-    start = import_start_function(arguments.check)
+    with importing():
+        start = import_start_function(arguments.check)
     # This comes after the import, because MXNet installs a handler of its own that names no Python line.
     faulthandler.enable()
 

@@ -14,6 +14,9 @@ from .settings import HAS_HOROVOD
 if HAS_HOROVOD:
     import horovod.torch as hvd
 
+    # The first optimizer imports PyTorch's compiler, which is cheaper here, among the other imports.
+    torch.optim.SGD([torch.zeros(1, requires_grad=True)], 0.1)
+
 if TYPE_CHECKING:
     from .backend import Array
 
