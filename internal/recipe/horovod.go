@@ -49,6 +49,7 @@ func (b *builder) newConfigureStep() Step {
 
 	files := scripts(
 		"configure-horovod.sh", "compiler.sh", "own-toolchain.sh", "apply_fixes.py", "preprocess.py",
+		"one_interpreter.py", "one-interpreter.sh",
 		"cmake/FindMPI.cmake", cmakeWrapperOf(frameworkOf(b.build)), "cmake/string-abi.cmake", "cmake/unity.cmake",
 	)
 	maps.Copy(files, fixFiles(b.build.Fixes))

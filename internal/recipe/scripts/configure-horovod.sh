@@ -33,7 +33,7 @@ options=(
   -DCMAKE_SKIP_RPATH=ON
   -DCMAKE_SUPPRESS_REGENERATION=ON
   -DCCACHE_PROGRAM=
-  -DPYTHON_EXECUTABLE="$python"
+  -DPYTHON_EXECUTABLE=/tmp/python
 )
 if [[ -v HOROVOD_CUDA_HOME ]]; then
   # Horovod passes its own architectures; CMake must not add a default one.
@@ -53,13 +53,9 @@ fi
 
 cd /build/horovod
 "$python" /recipe/apply_fixes.py /recipe/fixes.json
-# CMake imports the framework up to seven times. From 3.8, Python can keep the bytecode where it is easily removed.
-bytecode_setting=PYTHONDONTWRITEBYTECODE=1
-if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 8))'; then
-  bytecode_setting=PYTHONDONTWRITEBYTECODE=
-fi
-env "$bytecode_setting" PYTHONPYCACHEPREFIX=/tmp/bytecode "$tools/cmake" -S . -B /build/cmake -Wno-dev "${options[@]}"
-rm -rf /tmp/bytecode
+install /recipe/one-interpreter.sh /tmp/python
+"$python" /recipe/one_interpreter.py /tmp/pipes "$tools/cmake" -S . -B /build/cmake -Wno-dev "${options[@]}"
+rm -r /tmp/pipes /tmp/python
 
 cd /build/cmake
 "$python" /recipe/preprocess.py "$FRAMEWORK" "$jobs"
