@@ -64,7 +64,9 @@ def preprocess(command: List[str]) -> Unit:
     # Between two releases of Python, the output differs only in the paths of the framework's headers.
     site_packages = sysconfig.get_paths()["purelib"].encode()
     preprocessed.write_bytes(preprocessed.read_bytes().replace(site_packages, b"site-packages"))
-    return Unit(preprocessed, object_file, without_preprocessor_options(command))
+    # Nobody acts on the warnings about these sources, and some take long to find.
+    compiler = ["-w" if word == "-Wall" else word for word in without_preprocessor_options(command)]
+    return Unit(preprocessed, object_file, compiler)
 
 
 def write_ninja(directory: Path, units: List[Unit]) -> None:

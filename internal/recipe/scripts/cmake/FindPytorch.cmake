@@ -8,3 +8,13 @@ list(FILTER Pytorch_LIBRARIES EXCLUDE REGEX "cudart")
 if(NOT DEFINED ENV{HOROVOD_CUDA_HOME})
   set(Pytorch_CUDA FALSE)
 endif()
+
+# Horovod includes all of PyTorch's C++ API, whose modules and optimizers take long to compile, but uses only tensors.
+# So the two headers that it names are shadowed by ones with just the tensors and their conversion from Python.
+if(Pytorch_VERSION VERSION_GREATER_EQUAL 2.0)
+  foreach(header extension.h torch.h)
+    file(WRITE "${PROJECT_BINARY_DIR}/tensors-only/torch/${header}"
+      "#include <torch/csrc/utils/pybind.h>\n#include <torch/types.h>\n")
+  endforeach()
+  list(PREPEND Pytorch_INCLUDE_DIRS "${PROJECT_BINARY_DIR}/tensors-only")
+endif()
