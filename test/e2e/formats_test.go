@@ -55,6 +55,30 @@ func TestSIFAndSquashfsFilesAreReproducible(t *testing.T) {
 	check.Contains(t, s.Read("listing"), "drwxrwxrwt root/root")
 }
 
+// stackbuild's own reader ignores some of what its writer stores, such as link counts and pipes.
+func TestUnsquashfsRestoresWhatWasPacked(t *testing.T) {
+	t.Parallel()
+	m := harness.NewMachine(t)
+	m.Convert(t, `
+		mkdir -p before/tree/{empty,many}
+		cd before/tree
+		seq 200000 >blocks
+		touch nothing $(seq -f many/%0100g 1000)
+		ln blocks many/hard
+		ln -s ../blocks many/soft
+		mkfifo pipe
+		chmod 1770 empty
+		tar -cf ../../layer.tar -C .. tree`)
+	source := harness.OpenReference(t, harness.WriteRawImage(t, []byte(m.Read("layer.tar"))))
+	m.Pack(t, source, oci.Squashfs, "tree.sqsh")
+
+	m.Convert(t, `
+		unsquashfs -quiet -no-progress -d after tree.sqsh
+		list() { find "$1/tree" -printf '%P %y %m %n %Ts %l\n' | sort; }
+		diff <(list before) <(list after)
+		cmp before/tree/blocks after/tree/many/hard`)
+}
+
 // expectConversionIsRead runs a script that converts the sample to FILE, and reads the result: with its prefix,
 // without it, and cut in half.
 func expectConversionIsRead(t *testing.T, s harness.Sample, prefix, file, script string) {
