@@ -43,3 +43,4 @@ RUN --mount=from=horovod,source=/built,target=/built --mount=from=tools,source=/
     pip install --quiet --no-deps /built/*.whl && if [ -n "$KEEP" ]; then cp -a /tools/compiler /compiler; fi
 ARG PACKAGES
 RUN if [ -n "$PACKAGES" ]; then pip install --quiet $PACKAGES; fi
+COPY --from=app / /app/

@@ -14,6 +14,9 @@ class Case:
     # The stack file's path, relative to the repository.
     stack: str
     cells: List[Arguments]
+    dockerfile: str = "Dockerfile"
+    # BuildKit's default is gzip. The project's Dockerfile is as fast as one can be made, and so uses zstd.
+    compression: str = "gzip"
 
 
 GCC_7 = "gxx_impl_linux-64=7.3.0 cmake=3.18"
@@ -59,7 +62,10 @@ TORCH = {
     f" && ln -s libnccl.so.2 {NVIDIA}/nccl/lib/libnccl.so",
 }
 
+PROJECT = {"CONDA": "python=3.11", "WHEELS": "torch==2.7.1 numpy==2.2.6 pandas==2.3.1 transformers==4.53.2"}
+
 CASES = {
+    "project": Case("bench/project.hcl", [PROJECT], "uv.Dockerfile", "zstd"),
     "mxnet2-cpu": Case("stacks/mxnet2-cpu.hcl", [mxnet()]),
     "mxnet2-cu102": Case("stacks/mxnet2-cu102.hcl", [MXNET_CUDA]),
     "torch27-cu126": Case("stacks/torch27-cu126.hcl", [TORCH]),

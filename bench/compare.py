@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds stacks with stackbuild and with a Dockerfile, in turns and from empty caches, and prints the ratios.
+"""Builds stacks with stackbuild and with a Dockerfile or Apptainer, in turns, and prints the ratios.
 
 Needs root, Go, debootstrap and micromamba. What the two need beforehand is made first, and is not timed.
 """
@@ -13,12 +13,14 @@ import tempfile
 from pathlib import Path
 from typing import List
 
+import apptainer
 import dockerfile
+import edits
 import ours
 from cases import CASES, Case
 from common import REPOSITORY, Build, run
 
-ADDED_PACKAGE = "tqdm==4.66.5"
+SIF_CASE = "sif"
 # A shared machine's speed changes from one moment to the next, so the two images take turns this many times.
 TURNS = 9
 
@@ -31,6 +33,11 @@ def print_comparison(title: str, our_build: Build, their_build: Build) -> None:
         for phase, seconds in build.phases.items():
             if seconds >= 1:
                 print(f"    {tool} {seconds:6.1f} s  {phase:.90}")
+
+
+def print_sizes(our_build: Build, their_build: Build) -> None:
+    ratio = our_build.size / their_build.size
+    print(f"  size: {our_build.size / 1e6:.0f} MB against {their_build.size / 1e6:.0f} MB: {ratio:.2f}")
 
 
 def compare_speed_in_images(program: Path, work: Path, our_image: str, their_image: str) -> None:
@@ -80,46 +87,65 @@ def compare_with_ten_copies(program: Path, stack: Path) -> None:
     print(f"  80 cached cells against 8: {many:.2f} s against {few:.2f} s: {many / few:.1f}")
 
 
+def copy_stack(case: Case, work: Path) -> Path:
+    """Copies a case's stack and its lock, and gives stackbuild an empty state directory."""
+    os.environ.update(STACKBUILD_HOME=str(work / "state"), BUILDKIT_HOST="")
+    shutil.copy((REPOSITORY / case.stack).with_suffix(".lock.json"), work)
+    return Path(shutil.copy(REPOSITORY / case.stack, work))
+
+
 def compare(name: str, case: Case, tools: Path, work: Path) -> None:
     """Measures one case: a cold build, a build with nothing changed, and then what suits the case."""
-    print(name)
     program = tools / "stackbuild"
-    stack = Path(shutil.copy(REPOSITORY / case.stack, work))
-    shutil.copy((REPOSITORY / case.stack).with_suffix(".lock.json"), work)
-    os.environ.update(STACKBUILD_HOME=str(work / "state"), BUILDKIT_HOST="")
+    stack = copy_stack(case, work)
+    (work / "app").mkdir()
+    if name != "matrix":
+        edits.add_copy(stack)
+
+    def build_both(added_packages: List[str]) -> edits.Pair:
+        return ours.build(program, stack), dockerfile.build(tools, work, case, added_packages)
 
     with dockerfile.stock_daemon(tools, work):
         with ours.sampling_memory(program) as samples:
             our_cold = ours.build(program, stack)
         print(f"  memory of stackbuild and its engine, over {our_cold.seconds:.0f} s: {max(samples) / 1000:.0f} MB")
 
-        their_cold = dockerfile.build(tools, work, case.cells)
+        # Neither tool is to pay for writing out the other's files.
+        os.sync()
+        their_cold = dockerfile.build(tools, work, case, [])
+        os.sync()
         print_comparison("cold", our_cold, their_cold)
-        size_ratio = our_cold.size / their_cold.size
-        print(f"  size: {our_cold.size / 1e6:.0f} MB against {their_cold.size / 1e6:.0f} MB: {size_ratio:.2f}")
-
-        print_comparison("nothing changed", ours.build(program, stack), dockerfile.build(tools, work, case.cells))
-
-        if name == "mxnet2-cpu":
-            compare_speed_in_images(program, work, f"oci:images:{name}", "oci:theirs-0")
+        print_sizes(our_cold, their_cold)
+        print_comparison("nothing changed", *edits.change_nothing(build_both))
         if name == "matrix":
             compare_with_ten_copies(program, stack)
             return
 
-        stack.write_text(stack.read_text().replace("{", f'{{\n  packages = ["{ADDED_PACKAGE}"]', 1))
-        our_rebuild = ours.build(program, stack)
-        their_rebuild = dockerfile.build(tools, work, case.cells, ADDED_PACKAGE)
-        print_comparison("one package added", our_rebuild, their_rebuild)
-        print(f"  one package added, against cold: {our_rebuild.seconds / our_cold.seconds:.2f}")
+        print_comparison("one line of a copied file edited", *edits.edit_copied_file(stack, build_both))
+        print_comparison("one package added", *edits.add_package(stack, build_both))
+        if name == "mxnet2-cpu":
+            compare_speed_in_images(program, work, f"oci:images:{name}", "oci:theirs-0")
+            print_comparison("nothing changed in 2 GB", *edits.change_nothing_in_large_copy(stack, build_both))
+
+
+def compare_sif(tools: Path, work: Path) -> None:
+    """Measures a cold build of the project to a SIF file."""
+    our_cold = ours.build(tools / "stackbuild", copy_stack(CASES["project"], work), "--to=sif:ours.sif")
+    our_cold.size = (work / "ours.sif").stat().st_size
+    os.sync()
+    their_cold = apptainer.build(tools, work)
+    print_comparison("cold", our_cold, their_cold)
+    print_sizes(our_cold, their_cold)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (default: all)")
+    names = [*CASES, SIF_CASE]
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(names)} (default: all)")
     parser.add_argument("--tools", type=Path, metavar="DIR", help="keep buildkitd and the Debian root there")
     options = parser.parse_args()
-    if not CASES.keys() >= set(options.cases):
-        parser.error(f"the cases are {', '.join(CASES)}")
+    if not set(names) >= set(options.cases):
+        parser.error(f"the cases are {', '.join(names)}")
     missing = [tool for tool in ("go", "debootstrap", "micromamba") if not shutil.which(tool)]
     if missing or os.geteuid() != 0:
         parser.error(f"run it as root, with {', '.join(missing or ['go'])} on the PATH")
@@ -129,9 +155,14 @@ def main() -> None:
         tools.mkdir(parents=True, exist_ok=True)
         run("go", "build", "-o", tools / "stackbuild", "./cmd/stackbuild", cwd=REPOSITORY)
         dockerfile.prepare(tools)
-        for name in options.cases or CASES:
+        for name in options.cases or names:
+            print(name)
             with tempfile.TemporaryDirectory() as work:
-                compare(name, CASES[name], tools, Path(work))
+                if name == SIF_CASE:
+                    compare_sif(tools, Path(work))
+                else:
+                    compare(name, CASES[name], tools, Path(work))
+            os.sync()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Dict, Iterator, List
 
-from cases import Arguments
+from cases import Arguments, Case
 from common import REPOSITORY, Build, run
 
 BUILDKIT = "github.com/moby/buildkit"
@@ -35,7 +35,11 @@ def prepare(tools: Path) -> None:
             shutil.rmtree(context / "debian" / leftover)
         shutil.copy(str(shutil.which("micromamba")), context)
         shutil.copy(str(ssl.get_default_verify_paths().cafile), context / "certificates.pem")
-    shutil.copy(REPOSITORY / "bench/Dockerfile", context)
+    if not (context / "uv").exists():
+        run("micromamba", "create", "-qy", "-r", "mamba", "-c", "conda-forge", "-p", tools / "uv", "uv", cwd=tools)
+        shutil.copy(tools / "uv/bin/uv", context)
+    for dockerfile in (REPOSITORY / "bench").glob("*Dockerfile"):
+        shutil.copy(dockerfile, context)
 
 
 @contextmanager
@@ -72,7 +76,7 @@ def image_size(layout: Path) -> int:
     return sum(layer["size"] for layer in manifest["layers"])
 
 
-def build_cell(tools: Path, work: Path, layout: str, arguments: Arguments) -> Build:
+def build_cell(tools: Path, work: Path, layout: str, case: Case, arguments: Arguments) -> Build:
     """Builds one image into the OCI directory named layout."""
     command = [
         tools / "buildctl",
@@ -82,8 +86,11 @@ def build_cell(tools: Path, work: Path, layout: str, arguments: Arguments) -> Bu
         "--frontend=dockerfile.v0",
         f"--local=context={tools}/context",
         f"--local=dockerfile={tools}/context",
+        f"--opt=filename={case.dockerfile}",
+        f"--local=app={work}/app",
+        "--opt=context:app=local:app",
         *(f"--opt=build-arg:{name}={value}" for name, value in arguments.items()),
-        f"--output=type=oci,tar=false,dest={layout}",
+        f"--output=type=oci,tar=false,dest={layout},compression={case.compression}",
     ]
     start = time.monotonic()
     progress = run(*command, cwd=work).stderr
@@ -91,13 +98,14 @@ def build_cell(tools: Path, work: Path, layout: str, arguments: Arguments) -> Bu
     return Build(seconds=seconds, size=image_size(work / layout), phases=seconds_by_step(progress))
 
 
-def build(tools: Path, work: Path, cells: List[Arguments], added_package: str = "") -> Build:
+def build(tools: Path, work: Path, case: Case, added_packages: List[str]) -> Build:
     """Builds every cell, into the directories theirs-0, theirs-1 and so on."""
 
     def build_numbered(number: int) -> Build:
-        return build_cell(tools, work, f"theirs-{number}", {**cells[number], "PACKAGES": added_package})
+        arguments = {**case.cells[number], "PACKAGES": " ".join(added_packages)}
+        return build_cell(tools, work, f"theirs-{number}", case, arguments)
 
     start = time.monotonic()
     with ThreadPoolExecutor(CELLS_AT_ONCE) as pool:
-        built = list(pool.map(build_numbered, range(len(cells))))
+        built = list(pool.map(build_numbered, range(len(case.cells))))
     return Build.of_cells(time.monotonic() - start, built)

@@ -12,10 +12,10 @@ from typing import Iterator, List
 from common import Build, run
 
 
-def build(program: Path, stack: Path) -> Build:
+def build(program: Path, stack: Path, *options: str) -> Build:
     """Builds every cell of a stack, and reads the phases from the JSON report."""
     start = time.monotonic()
-    report = run(program, "build", "--json", "--timings", stack.name, cwd=stack.parent).stdout
+    report = run(program, "build", "--json", "--timings", *options, stack.name, cwd=stack.parent).stdout
     seconds = time.monotonic() - start
 
     cells = []
