@@ -34,9 +34,7 @@ type states map[recipe.Name]llb.State
 //
 // Each layer is an image in the client's store, tagged with the layer's key. A graph can be printed without
 // manifests, but to be solved it needs the digest of each layer's image there.
-func Graph(
-	ctx context.Context, r recipe.Recipe, manifests map[recipe.Name]digest.Digest, noCache bool,
-) (*llb.Definition, error) {
+func Graph(ctx context.Context, r recipe.Recipe, manifests map[recipe.Name]digest.Digest) (*llb.Definition, error) {
 	target := cmp.Or(r.Platform, platform.Default)
 	known := states{}
 	for _, layer := range r.Layers {
@@ -48,7 +46,7 @@ func Graph(
 		if target != platform.Default {
 			step.Env = append(slices.Clone(step.Env), engine.PlatformVariable+"="+target.String())
 		}
-		exec := execState(step, known, noCache)
+		exec := execState(step, known)
 		known[step.Name] = exec.AddMount("/out", llb.Scratch())
 		known[recipe.RootOf(step.Name)] = exec.Root()
 		if !step.Intermediate {
@@ -69,7 +67,7 @@ func layerState(layer recipe.Layer, manifest digest.Digest) llb.State {
 }
 
 // execState returns the operation that runs a step.
-func execState(step recipe.Step, known states, noCache bool) llb.ExecState {
+func execState(step recipe.Step, known states) llb.ExecState {
 	options := []llb.RunOption{
 		llb.Args(step.Command),
 		llb.WithCustomName(step.Title),
@@ -97,7 +95,7 @@ func execState(step recipe.Step, known states, noCache bool) llb.ExecState {
 	if step.Dir != "" {
 		options = append(options, llb.Dir(step.Dir))
 	}
-	if noCache || step.IgnoresCache {
+	if step.IgnoresCache {
 		options = append(options, llb.IgnoreCache)
 	}
 

@@ -15,7 +15,7 @@ func TestOnlyTheTestsAreMarkedForLoopback(t *testing.T) {
 		{Name: "run", Command: []string{"run"}, Env: []string{"HOSTNAME=" + engine.LoopbackHostname}},
 		{Name: "test", Command: []string{"test"}, IsTest: true},
 	}}
-	graph, err := Graph(t.Context(), r, nil, false)
+	graph, err := Graph(t.Context(), r, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

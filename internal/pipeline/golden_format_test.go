@@ -158,7 +158,7 @@ func (g *goldenText) step(step recipe.Step) {
 
 // llb writes the operations of a recipe's graph, numbered in the order that BuildKit gets them.
 func (g *goldenText) llb(t *testing.T, r recipe.Recipe) {
-	graph, err := buildkit.Graph(t.Context(), r, nil, false)
+	graph, err := buildkit.Graph(t.Context(), r, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

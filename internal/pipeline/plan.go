@@ -54,7 +54,7 @@ func Plan(ctx context.Context, env Environment, request PlanRequest) (PlanResult
 
 // WriteLLB writes the LLB of an accepted cell as JSON, one operation to a line, with the cell's secrets masked.
 func WriteLLB(ctx context.Context, w io.Writer, cell Cell) error {
-	graph, err := buildkit.Graph(ctx, cell.Recipe().Masked(cell.Declared.Masker()), nil, false)
+	graph, err := buildkit.Graph(ctx, cell.Recipe().Masked(cell.Declared.Masker()), nil)
 	if err != nil {
 		return err
 	}

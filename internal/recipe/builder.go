@@ -96,7 +96,9 @@ type builder struct {
 
 // newBuilder starts a recipe. Its environment is env, with the stack's own variables added.
 func newBuilder(build plan.Build, inputs lock.Cell, layers []Layer, env []string) *builder {
-	recipe := Recipe{Platform: build.Platform, Layers: layers}
+	recipe := Recipe{
+		Platform: build.Platform, Layers: layers, SitePackages: sitePackages(build), BuildsOwnCode: buildsOwnCode(build),
+	}
 	recipe.Env, recipe.UnsetVariables = withDeclaredEnv(env, build.Declared.Env)
 	return &builder{build: build, inputs: inputs, recipe: recipe, extensionNeeds: map[string][]Name{}}
 }

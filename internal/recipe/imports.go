@@ -69,7 +69,7 @@ func (b *builder) addImports(root []Name) {
 	if b.has(CondaRecordsLayer) {
 		step.Mounts = []Mount{{From: CondaRecordsLayer, At: condaRecordsMount}}
 	}
-	b.addSteps(b.onFinishedImage(step, root, allPackages))
+	b.addSteps(b.onFinishedImage(step, root, b.packagesScope()))
 }
 
 // newImportSettings gathers what the stack asks for. A conda package that the image gets as a wheel counts as one.

@@ -160,7 +160,8 @@ func sourceOfBytecode(name Name) Name {
 	return Name(strings.TrimSuffix(string(name), bytecodeSuffix))
 }
 
-func isBytecode(name Name) bool {
+// IsBytecode reports whether a name is one that bytecodeOf made.
+func IsBytecode(name Name) bool {
 	return strings.HasSuffix(string(name), bytecodeSuffix)
 }
 
@@ -177,6 +178,11 @@ func runStepName(index int) Name {
 // IsRunBlock reports whether a layer holds what one of the stack's run blocks changed.
 func IsRunBlock(name Name) bool {
 	return strings.HasPrefix(string(name), runBlockPrefix)
+}
+
+// InstallsLocalPackages reports whether a step installs packages from the user's directories, and no extension.
+func InstallsLocalPackages(name Name) bool {
+	return name == membersStep || name == projectStep
 }
 
 // UserTestStep names the step of a test block.

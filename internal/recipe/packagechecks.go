@@ -21,7 +21,7 @@ func (b *builder) addPackageChecks(root []Name) {
 	}
 	step := b.newTestStep(packageChecksStep, "check the built packages", launches, files)
 	step.Mounts = b.libraryTestMounts()
-	b.addSteps(b.onFinishedImage(step, root, allPackages))
+	b.addSteps(b.onFinishedImage(step, root, b.packagesScope()))
 }
 
 // requirementsSettings are read by scripts/check_requirements.py.

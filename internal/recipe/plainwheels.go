@@ -33,7 +33,7 @@ func (r Recipe) PlainCandidates() []lock.File {
 
 // IsPlainLayer reports whether a layer is one that [Recipe.SplittingPackages] made of plain wheels.
 func IsPlainLayer(name Name) bool {
-	return strings.HasPrefix(string(name), plainLayerPrefix) && !isBytecode(name)
+	return strings.HasPrefix(string(name), plainLayerPrefix) && !IsBytecode(name)
 }
 
 // SplittingPackages returns the recipe with the stack's plain wheels in layers of their own.

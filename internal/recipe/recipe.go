@@ -21,6 +21,10 @@ type Recipe struct {
 	Image []Name
 	// Env is the image's environment.
 	Env []string
+	// SitePackages is the directory that its Python packages are installed in.
+	SitePackages string
+	// BuildsOwnCode is set if a step installs code from the user's directories.
+	BuildsOwnCode bool
 	// UnsetVariables describes the references in the stack's env that could not be expanded.
 	UnsetVariables []string
 }
@@ -58,6 +62,15 @@ func (r Recipe) Repeating(names []Name) Recipe {
 	for i, step := range r.Steps {
 		r.Steps[i].IgnoresCache = slices.Contains(names, step.Name)
 		r.Steps[i].Intermediate = !r.Steps[i].IgnoresCache
+	}
+	return r
+}
+
+// IgnoringCache returns a recipe whose selected steps run even if the builder has their results.
+func (r Recipe) IgnoringCache(selected func(Name) bool) Recipe {
+	r.Steps = slices.Clone(r.Steps)
+	for i, step := range r.Steps {
+		r.Steps[i].IgnoresCache = step.IgnoresCache || selected(step.Name)
 	}
 	return r
 }

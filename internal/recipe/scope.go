@@ -4,11 +4,17 @@ import (
 	"slices"
 
 	"stackbuild/internal/abi"
+	"stackbuild/internal/plan"
 )
 
 // A layer is inert if it only adds files that nothing below it looks at unasked: a copy into a new directory, or plain
-// wheels with new names. The steps that do not need such a layer run without it, so that editing a copied file or
-// adding a package does not repeat them. Package pipeline/build decides from a layer's files whether it is inert.
+// packages with new names. The steps that do not need such a layer run without it, so that editing a file or adding a
+// package does not repeat them. Package pipeline/build decides from a layer's files whether it is inert.
+
+// Inert names the inert layers of an image.
+type Inert struct {
+	Copies, Packages []Name
+}
 
 // A Scope says what a step gets of the inert layers in its root.
 type Scope string
@@ -17,9 +23,11 @@ type Scope string
 const (
 	// wholeImage gets them all.
 	wholeImage Scope = ""
-	// allPackages gets the plain wheels, and no copies.
+	// packagesAndCopies gets them all too, but as additions to a root that does not change with them.
+	packagesAndCopies Scope = "packages and copies"
+	// allPackages gets the plain packages, and no copies.
 	allPackages Scope = "packages"
-	// frameworkOnly gets a plain wheel only if Python asks for it, and no copies.
+	// frameworkOnly gets a plain package only if Python asks for it, and no copies.
 	frameworkOnly Scope = "framework"
 	// librariesOnly gets none.
 	librariesOnly Scope = "libraries"
@@ -28,13 +36,35 @@ const (
 const (
 	// OnRequestDir is where each of a step's OnRequest layers is mounted, under its name.
 	OnRequestDir = "/on-request"
-	// RequestLog is in the output of a step that takes plain wheels on request. It has a line for each time that Python
+	// RequestLog is in the output of a step that takes plain packages on request. It has a line for each time that Python
 	// looked for one, found or not: "module NAME", "distribution NAME", or "all" if it listed the installed packages.
 	RequestLog = "/requests.txt"
 )
 
-// Narrowed returns the recipe with each step's root limited to the step's scope. inert names the inert layers.
-func (r Recipe) Narrowed(inert []Name) Recipe {
+// packagesScope returns the scope of a step that tests packages. The user's own code may well read the copies.
+func (b *builder) packagesScope() Scope {
+	if b.recipe.BuildsOwnCode {
+		return packagesAndCopies
+	}
+	return allPackages
+}
+
+// buildsOwnCode reports whether a step installs code from the user's directories.
+func buildsOwnCode(build plan.Build) bool {
+	isDirectory := func(extension plan.Extension) bool { return extension.Dir != nil }
+	return len(build.LocalPackages)+len(build.LibraryDigests) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
+}
+
+// UpToTheUsersFiles returns a recipe whose result has only the layers that [Recipe.Narrowed] cannot affect.
+func (r Recipe) UpToTheUsersFiles() Recipe {
+	return r.WithoutResultsOf(func(name Name) bool {
+		step, _ := r.Step(name)
+		return step.Scope != wholeImage || !slices.Contains(r.Image, name)
+	})
+}
+
+// Narrowed returns the recipe with each step's root limited to the step's scope.
+func (r Recipe) Narrowed(inert Inert) Recipe {
 	r.Steps = slices.Clone(r.Steps)
 	for i, step := range r.Steps {
 		if step.Scope != wholeImage {
@@ -44,24 +74,24 @@ func (r Recipe) Narrowed(inert []Name) Recipe {
 	return r
 }
 
-func (s Step) narrowed(inert []Name) Step {
-	var merged, plain []Name
+func (s Step) narrowed(inert Inert) Step {
+	var merged, added []Name
 	for _, name := range s.Root {
-		source := sourceOfBytecode(name)
+		isPackages := slices.Contains(inert.Packages, sourceOfBytecode(name))
 		switch {
-		case !slices.Contains(inert, source):
+		case !isPackages && !slices.Contains(inert.Copies, name):
 			merged = append(merged, name)
-		case IsPlainLayer(source) && s.Scope == allPackages:
-			plain = append(plain, name)
-		case isBytecode(name):
-		case IsPlainLayer(name) && s.Scope == frameworkOnly:
+		case s.Scope == packagesAndCopies, s.Scope == allPackages && isPackages:
+			added = append(added, name)
+		case IsBytecode(name):
+		case s.Scope == frameworkOnly && isPackages:
 			s.OnRequest = append(s.OnRequest, name)
 		default:
 			s.Without = append(s.Without, name)
 		}
 	}
 	s.Root = merged
-	s.Additions = slices.Concat(s.Additions, plain)
+	s.Additions = slices.Concat(s.Additions, added)
 	return s
 }
 

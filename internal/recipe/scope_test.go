@@ -33,7 +33,7 @@ func narrowedWith(t *testing.T, copyHash string, wheels ...string) Recipe {
 
 	r := New(build, inputs).SplittingPackages(func(wheel lock.File) bool { return wheel.Name != "native" })
 	inert := slices.DeleteFunc(slices.Clone(r.Image), func(name Name) bool { return !IsPlainLayer(name) })
-	return r.Narrowed(append(inert, copyLayerName(0)))
+	return r.Narrowed(Inert{Packages: inert, Copies: []Name{copyLayerName(0)}})
 }
 
 func TestEditingAnInertCopyRerunsOnlyTheStacksOwnTests(t *testing.T) {

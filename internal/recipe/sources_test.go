@@ -143,7 +143,7 @@ func TestPackagesRequestKeepsTheUsersOrder(t *testing.T) {
 func TestSourcesShareLayersAndTheProjectIsOnTop(t *testing.T) {
 	r := New(buildWithSources(t))
 
-	top := slices.DeleteFunc(slices.Clone(r.Image[slices.Index(r.Image, packagesLayer):]), isBytecode)
+	top := slices.DeleteFunc(slices.Clone(r.Image[slices.Index(r.Image, packagesLayer):]), IsBytecode)
 	expectList(t, "top of the image", top,
 		packagesLayer, sourcePackagesStep, "compiled-ops", condaScriptsStep, membersStep, projectStep, linkerCacheStep)
 	expectList(t, "installed sources", stepNamed(t, r, sourcePackagesStep).Mounts,
@@ -224,11 +224,11 @@ func TestAnExtensionBlockGetsTheSourcesThatItRequires(t *testing.T) {
 
 func TestEditingTheProjectRerunsOnlyItsStepsAndTheTests(t *testing.T) {
 	build, inputs := buildWithSources(t)
-	before := New(build, inputs)
+	inert := Inert{Packages: []Name{projectStep}}
+	before := New(build, inputs).Narrowed(inert)
 	build.LocalPackages[1].Digest = "second"
-	changed := changedSteps(before, New(build, inputs))
-	expectList(t, "steps", changed, "wheel-of-app", projectStep, linkerCacheStep, packageChecksStep, selfTestStep,
-		ImportsStep)
+	changed := changedSteps(before, New(build, inputs).Narrowed(inert))
+	expectList(t, "steps", changed, "wheel-of-app", projectStep, packageChecksStep, ImportsStep)
 }
 
 func TestHorovodSeesOnlyTheSourcesThatTheFrameworkNeeds(t *testing.T) {

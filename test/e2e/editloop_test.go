@@ -125,3 +125,19 @@ func TestAStepThatTheEngineHasLostIsPublishedAsItWasRunAgain(t *testing.T) {
 	seen := harness.ReadFile(cell.Tests[len(cell.Tests)-1].Outputs[0].Path)
 	check.Equal(t, m.Run(t, harness.PlainImage, "cat", "/opt/stamp").Expect(0).Stdout(), seen)
 }
+
+func TestEditingAProjectRepeatsTheSelfTestOnlyIfTheFrameworkImportsIt(t *testing.T) {
+	t.Parallel()
+	m := machineThatBuilt(t)
+	m.Write(t, "own/pyproject.toml", "[project]\nname = \"own\"\nversion = \"1\"\n")
+	m.Write(t, "own/src/own/__init__.py", "VALUE = 1\n")
+	file := m.WriteVariant(t, "edited", `project "own" {}`)
+	check.Equal(t, slices.Contains(stepsThatRan(m.Build(t, "--timings", file)), selfTestTitle), false)
+
+	m.Write(t, "own/src/own/__init__.py", "VALUE = 2\n")
+	check.Equal(t, slices.Contains(stepsThatRan(m.Build(t, "--timings", file)), selfTestTitle), false)
+	m.Run(t, harness.CPUImage, "python", "-c", "import own; print(own.VALUE)").Expect(0, "2")
+
+	m.Write(t, "own/src/cv2/__init__.py", "import sys; assert 'mxnet' not in sys.modules\n")
+	m.Start(t, "build", file).Expect(errkind.ExitRejected, fmt.Sprintf("%q failed", selfTestTitle))
+}

@@ -61,7 +61,11 @@ func (f *Factory) Debug(ctx context.Context, builder *pool.Builder, spec Spec, o
 		return r.StoppingAtFailures()
 	}
 	session := debugSession{job: j, options: options, layers: b.layers, log: log, logPath: logFile.Name()}
-	return session.run(ctx, adapt(b.recipe), adapt(b.wholeRecipe))
+	if b.wholeRecipe.BuildsOwnCode {
+		// Narrowing would take the output of steps that may be the ones to fail.
+		return session.run(ctx, adapt(b.wholeRecipe), adapt(b.wholeRecipe))
+	}
+	return session.run(ctx, adapt(b.narrowedRecipe()), adapt(b.wholeRecipe))
 }
 
 type debugSession struct {

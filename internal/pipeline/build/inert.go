@@ -3,13 +3,13 @@ package build
 import (
 	"archive/tar"
 	"bytes"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/base/environ"
-	"stackbuild/internal/plan"
 	"stackbuild/internal/recipe"
 )
 
@@ -24,60 +24,63 @@ var systemDirs = []string{
 // sharedDirs are the names in / whose subdirectories have nothing to do with each other.
 var sharedDirs = []string{"home", "mnt", "opt", "srv"}
 
-// inertLayers returns the inert layers of a recipe's image.
-func inertLayers(build *plan.Build, r recipe.Recipe, layers layersByName) []recipe.Name {
-	var plain, copies []recipe.Name
+// An imageLayer is what decides whether a layer is inert.
+type imageLayer struct {
+	name  recipe.Name
+	files []rootfs.Layer
+	// isPlain is set if it holds only plain packages.
+	isCopy, isPlain bool
+}
+
+// inertLayers returns the inert layers of an image whose variables are env.
+func inertLayers(image []imageLayer, env []string) recipe.Inert {
+	var copies []recipe.Name
 	var copied, others []rootfs.Layer
-	for _, name := range r.Image {
-		if spec, _ := r.Layer(name); spec.Copied != nil {
-			copies = append(copies, name)
-			copied = append(copied, layers[name].Files...)
-			continue
+	for _, l := range image {
+		if l.isCopy {
+			copies = append(copies, l.name)
+			copied = append(copied, l.files...)
+		} else {
+			others = append(others, l.files...)
 		}
-		if recipe.IsPlainLayer(name) {
-			plain = append(plain, name)
-		}
-		others = append(others, layers[name].Files...)
 	}
 
-	inert := inertPlainLayers(plain, layers, slices.Concat(others, copied))
+	inert := recipe.Inert{Packages: inertPackages(image)}
 	// The copies go together, because one that takes effect may read another.
-	if len(copies) > 0 && !buildsOwnCode(build) && areInertCopies(copied, others, r.Env) {
-		inert = append(inert, copies...)
+	if areInertCopies(copied, others, env) {
+		inert.Copies = copies
 	}
 	return inert
 }
 
-// buildsOwnCode reports whether a step installs code from the user's directories, which may well read the copies.
-func buildsOwnCode(build *plan.Build) bool {
-	isDirectory := func(extension plan.Extension) bool { return extension.Dir != nil }
-	return len(build.LocalPackages)+len(build.LibraryDigests) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
-}
-
-// inertPlainLayers returns the layers that hold no ELF file, and whose modules and commands have names that no other
-// layer uses. all has the files of the whole image, theirs included.
-func inertPlainLayers(plain []recipe.Name, layers layersByName, all []rootfs.Layer) []recipe.Name {
-	if len(plain) == 0 {
+// inertPackages returns the plain layers that hold no ELF file, and whose modules and commands have names that no
+// other layer uses.
+func inertPackages(image []imageLayer) []recipe.Name {
+	if !slices.ContainsFunc(image, func(l imageLayer) bool { return l.isPlain }) {
 		return nil
 	}
 	users := map[publicName]int{}
-	for _, files := range all {
-		for name := range publicNames(files) {
+	for _, l := range image {
+		// Bytecode is known only if its step has run, and has the names of its source.
+		if recipe.IsBytecode(l.name) {
+			continue
+		}
+		for name := range publicNames(l.files) {
 			users[name]++
 		}
 	}
 
-	isActive := func(files rootfs.Layer) bool {
-		for name := range publicNames(files) {
-			if users[name] > 1 {
-				return true
-			}
+	var inert []recipe.Name
+	for _, l := range image {
+		if !l.isPlain || slices.ContainsFunc(slices.Concat(l.files...), isELF) {
+			continue
 		}
-		return slices.ContainsFunc(files, isELF)
+		isShared := func(name publicName) bool { return users[name] > 1 }
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(publicNames(l.files))), isShared) {
+			inert = append(inert, l.name)
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(plain), func(name recipe.Name) bool {
-		return slices.ContainsFunc(layers[name].Files, isActive)
-	})
+	return inert
 }
 
 func isELF(entry rootfs.Entry) bool {
@@ -90,15 +93,20 @@ type publicName struct {
 	isCommand bool
 }
 
-func publicNames(files rootfs.Layer) map[publicName]bool {
+func publicNames(layers []rootfs.Layer) map[publicName]bool {
 	names := map[publicName]bool{}
-	for _, entry := range files {
-		if _, inSite, isModule := strings.Cut(entry.Path, "-packages/"); isModule && inSite != "" {
+	for _, files := range layers {
+		for _, entry := range files {
+			_, inSite, isModule := strings.Cut(entry.Path, "-packages/")
 			top, _, _ := strings.Cut(inSite, "/")
 			module, _, _ := strings.Cut(top, ".")
-			names[publicName{name: module}] = true
-		} else if dir, command := path.Split(entry.Path); strings.HasSuffix(dir, "bin/") {
-			names[publicName{name: command, isCommand: true}] = true
+			dir, command := path.Split(entry.Path)
+			switch {
+			case isModule && module != "" && module != "__pycache__":
+				names[publicName{name: module}] = true
+			case !isModule && strings.HasSuffix(dir, "bin/"):
+				names[publicName{name: command, isCommand: true}] = true
+			}
 		}
 	}
 	return names

@@ -7,7 +7,6 @@ import (
 
 	"stackbuild/internal/audit/elffile"
 	"stackbuild/internal/audit/rootfs"
-	"stackbuild/internal/plan"
 	"stackbuild/internal/recipe"
 )
 
@@ -21,23 +20,19 @@ func regular(name string) rootfs.Entry {
 type inertCase struct {
 	lower, plain, copied rootfs.Layer
 	env                  []string
-	build                plan.Build
 }
 
 func (c inertCase) inert() []recipe.Name {
 	framework := rootfs.Layer{regular(site + "/torch/__init__.py"), regular("/usr/bin/gcc")}
 	plain := rootfs.Layer{regular(site + "/six.py"), regular("/opt/stack/bin/six")}
 	copied := rootfs.Layer{{Path: "/app", Type: tar.TypeDir}, regular("/app/train.py")}
-	r := recipe.Recipe{
-		Layers: []recipe.Layer{{Name: "copy-1", Copied: &recipe.CopiedFiles{}}},
-		Image:  []recipe.Name{"framework", "plain-packages-1", "copy-1"},
-		Env:    append([]string{"PATH=/opt/stack/bin:/usr/bin", "EMPTY="}, c.env...),
-	}
-	return inertLayers(&c.build, r, layersByName{
-		"framework":        {Files: []rootfs.Layer{append(framework, c.lower...)}},
-		"plain-packages-1": {Files: []rootfs.Layer{append(plain, c.plain...)}},
-		"copy-1":           {Files: []rootfs.Layer{append(copied, c.copied...)}},
-	})
+	inert := inertLayers([]imageLayer{
+		{name: "framework", files: []rootfs.Layer{framework, c.lower}},
+		{name: "plain-packages-1", files: []rootfs.Layer{plain, c.plain}, isPlain: true},
+		{name: "plain-packages-1-bytecode", files: []rootfs.Layer{{regular(site + "/six/__pycache__/a.pyc")}}},
+		{name: "copy-1", files: []rootfs.Layer{copied, c.copied}, isCopy: true},
+	}, append([]string{"PATH=/opt/stack/bin:/usr/bin", "EMPTY="}, c.env...))
+	return slices.Concat(inert.Packages, inert.Copies)
 }
 
 func TestNewFilesThatNothingPointsToAreInert(t *testing.T) {
@@ -71,7 +66,6 @@ func TestACopyThatCanTakeEffectIsNotInert(t *testing.T) {
 		"a link":               {lower: link("/etc/nccl.conf", "/app/nccl.conf")},
 		"a relative link":      {lower: link("/etc/nccl.conf", "../app/nccl.conf")},
 		"a .pth file":          {lower: rootfs.Layer{{Path: site + "/a.pth", Content: []byte("/app\n")}}},
-		"the user's package":   {build: plan.Build{LocalPackages: []plan.LocalPackage{{}}}},
 	}
 	for name, test := range tests {
 		if slices.Contains(test.inert(), "copy-1") {

@@ -116,7 +116,7 @@ func (j *job) run(ctx context.Context) (imageRecord, Attempt, error) {
 
 	// This phase reports no progress of its own, because each step does.
 	j.phases.begin("compile and test")
-	err = j.runSteps(ctx, b, log)
+	err = j.runAllSteps(ctx, b, log)
 	attempt.Findings = hostLoopbackFindings(j.lacksNamespaces.Load())
 	if err != nil {
 		return imageRecord{}, attempt, err

@@ -10,6 +10,7 @@ import (
 	"stackbuild/internal/audit/rootfs"
 	"stackbuild/internal/image/layer"
 	"stackbuild/internal/image/oci"
+	"stackbuild/internal/packages/install"
 	"stackbuild/internal/recipe"
 )
 
@@ -40,7 +41,8 @@ func lowerImage(r recipe.Recipe) []recipe.Name {
 func (j *job) finishOutputs(ctx context.Context, b *buildState) error {
 	below := dirAttributes{}
 	for _, name := range lowerImage(b.recipe) {
-		if step, isStep := b.recipe.Step(name); isStep && !b.results.has(name) {
+		step, isStep := b.recipe.Step(name)
+		if isStep && b.lacksResultOf(step) {
 			if err := j.finishLayerOutput(ctx, b, step, below); err != nil {
 				return err
 			}
@@ -49,7 +51,7 @@ func (j *job) finishOutputs(ctx context.Context, b *buildState) error {
 	}
 
 	for _, step := range b.recipe.Steps {
-		if !step.Intermediate && !b.results.has(step.Name) {
+		if b.lacksResultOf(step) {
 			if err := j.storeOutput(ctx, b, step); err != nil {
 				return err
 			}
@@ -78,6 +80,16 @@ func (j *job) finishLayerOutput(ctx context.Context, b *buildState, step recipe.
 	if err != nil {
 		return err
 	}
+
+	if recipe.InstallsLocalPackages(step.Name) {
+		modules, packages, err := install.InstalledPlainModules(output, b.recipe.SitePackages)
+		if err != nil {
+			return err
+		}
+		if len(modules) > 0 {
+			result.Offers = []offer{{Packages: packages, Modules: modules, Hash: result.Output.diffID().String()}}
+		}
+	}
 	return j.storeResult(b, step, below, result)
 }
 
@@ -98,7 +110,7 @@ func (j *job) storeOutput(ctx context.Context, b *buildState, step recipe.Step) 
 		result.Answers = map[string]string{}
 		for _, request := range slices.Compact(slices.Sorted(strings.Lines(string(requests)))) {
 			request = strings.TrimSuffix(request, "\n")
-			result.Answers[request] = b.plain.answer(b.recipe, step, request)
+			result.Answers[request] = b.answer(step, request)
 		}
 	}
 	return j.storeResult(b, step, nil, result)

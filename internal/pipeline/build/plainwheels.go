@@ -3,12 +3,9 @@ package build
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"stackbuild/internal/base/version"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/packages/install"
 	"stackbuild/internal/packages/statedir"
@@ -62,30 +59,4 @@ func (j *job) plainModulesOf(ctx context.Context, wheel lock.File) ([]string, er
 		return nil, fmt.Errorf("unpack %s: %w", wheel.FileName, err)
 	}
 	return modules, j.workspace.Home.CachePut(key, modules)
-}
-
-// answer returns the hashes of the wheels that a step gets for a line of its [recipe.RequestLog], as one string.
-func (p plainWheels) answer(r recipe.Recipe, step recipe.Step, request string) string {
-	kind, name, _ := strings.Cut(request, " ")
-	answers := func(wheel lock.File) bool {
-		switch kind {
-		case "module":
-			return slices.Contains(p[wheel.SHA256], name)
-		case "distribution":
-			return wheel.IsPackage(version.PackageName(name))
-		default:
-			return true
-		}
-	}
-
-	var hashes []string
-	for _, layerName := range step.OnRequest {
-		offered, _ := r.Layer(layerName)
-		for _, pkg := range offered.Packages {
-			if answers(pkg.File) {
-				hashes = append(hashes, pkg.File.SHA256)
-			}
-		}
-	}
-	return strings.Join(hashes, " ")
 }

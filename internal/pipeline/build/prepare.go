@@ -13,13 +13,14 @@ import (
 
 // A buildState is what the phases of one build hand on to each other.
 type buildState struct {
-	// recipe is the one to run. It differs from the spec's by all that only the packages' files can tell.
-	recipe recipe.Recipe
-	// wholeRecipe is the same, but with the inert layers in the root of every step.
+	// wholeRecipe differs from the spec's by all that only the packages' files can tell.
 	wholeRecipe recipe.Recipe
 	plain       plainWheels
 	layers      layersByName
-	stepKeys    map[recipe.Name]string
+
+	// recipe is the part or the narrowed form of wholeRecipe that is being run. stepKeys belong to it.
+	recipe   recipe.Recipe
+	stepKeys map[recipe.Name]string
 
 	// results holds those from the cache at first, and in the end that of every step that is not intermediate.
 	results resultsByName
@@ -29,7 +30,30 @@ type buildState struct {
 	hostLoopback bool
 }
 
-// finished returns a layer of the image, whether stackbuild or a step made it.
+// follow sets the recipe to run.
+func (b *buildState) follow(r recipe.Recipe) (err error) {
+	b.recipe = r
+	b.stepKeys, err = stepKeys(r, b.layers)
+	return err
+}
+
+// narrowedRecipe takes the inert layers away from the steps that do not need them.
+func (b *buildState) narrowedRecipe() recipe.Recipe {
+	var image []imageLayer
+	for _, name := range b.wholeRecipe.Image {
+		spec, _ := b.wholeRecipe.Layer(name)
+		image = append(image, imageLayer{
+			name: name, files: b.finished(name).Files, isCopy: spec.Copied != nil, isPlain: len(b.offersIn(name)) > 0,
+		})
+	}
+	return b.wholeRecipe.Narrowed(inertLayers(image, b.wholeRecipe.Env))
+}
+
+func (b *buildState) lacksResultOf(step recipe.Step) bool {
+	return !step.Intermediate && !b.results.has(step.Name)
+}
+
+// finished returns a layer of the image, whether stackbuild or a step made it. It is empty if that step has not run.
 func (b *buildState) finished(name recipe.Name) finishedLayer {
 	if made, found := b.layers[name]; found {
 		return made
@@ -69,11 +93,9 @@ func (j *job) prepare(ctx context.Context, log io.Writer) (*buildState, error) {
 		r = adapt(recipe.NewActivated(*j.spec.Cell.Build, j.spec.Cell.Inputs, variables))
 	}
 
-	b := &buildState{wholeRecipe: r, plain: plain, layers: layers, outputs: layer.NewTree(j.scratchDir())}
-	b.recipe = r.Narrowed(inertLayers(j.spec.Cell.Build, r, layers))
-	j.recipe = b.recipe
-	b.stepKeys, err = stepKeys(b.recipe, layers)
-	return b, err
+	return &buildState{
+		wholeRecipe: r, plain: plain, layers: layers, results: resultsByName{}, outputs: layer.NewTree(j.scratchDir()),
+	}, nil
 }
 
 // condaVariables runs the activation scripts of the cell's conda packages, and returns the variables that they set.
@@ -93,7 +115,7 @@ func (j *job) condaVariables(
 	outputs := layer.NewTree(j.scratchDir())
 	defer outputs.Close()
 	// A cell has one entry in each shared cache, and that is for its main recipe.
-	if err := j.solve(ctx, activation, layers, buildkit.Caches{}, log, outputs); err != nil {
+	if _, err := j.solve(ctx, activation, layers, buildkit.Caches{}, log, outputs); err != nil {
 		return nil, err
 	}
 	report, err := outputs.ReadFile(recipe.ActivationReport)

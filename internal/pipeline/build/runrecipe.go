@@ -48,6 +48,7 @@ func (f *Factory) ProbeCompiler(
 func (f *Factory) solveWithoutLog(
 	ctx context.Context, builder *pool.Builder, cell string, r recipe.Recipe, layers layersByName, outputs *layer.Tree,
 ) error {
+	r = r.IgnoringCache(func(recipe.Name) bool { return f.options.NoCache })
 	settings := buildkit.Job{Log: io.Discard, Ran: func(recipe.Name, time.Duration) {}}
 	return f.solveOn(ctx, builder, cell, r, layers, settings, outputs)
 }

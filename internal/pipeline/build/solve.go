@@ -3,8 +3,8 @@ package build
 import (
 	"context"
 	"io"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -24,12 +24,39 @@ func (f *Factory) shareLayers(client *engine.Builder, layers layersByName) {
 	}
 }
 
+// runAllSteps gives a build the output of each step.
+func (j *job) runAllSteps(ctx context.Context, b *buildState, log io.Writer) error {
+	// Whether the user's own packages are inert, and whether they point to a copy, shows only once they are built.
+	if b.wholeRecipe.BuildsOwnCode {
+		if err := b.follow(b.wholeRecipe.UpToTheUsersFiles()); err != nil {
+			return err
+		}
+		if err := j.runSteps(ctx, b, log); err != nil {
+			return err
+		}
+		if err := j.finishOutputs(ctx, b); err != nil {
+			return err
+		}
+	}
+
+	if err := b.follow(b.narrowedRecipe()); err != nil {
+		return err
+	}
+	j.recipe = b.recipe
+	if err := j.runSteps(ctx, b, log); err != nil {
+		return err
+	}
+	if err := j.restoreOutputs(ctx, b); err != nil {
+		return err
+	}
+	return j.repeatCachedFailures(ctx, b, log)
+}
+
 // runSteps takes the results of a build's steps from the cache, and runs the steps that have none.
 func (j *job) runSteps(ctx context.Context, b *buildState, log io.Writer) error {
-	b.results = j.findResults(b)
-	lacksResult := func(step recipe.Step) bool { return !step.Intermediate && !b.results.has(step.Name) }
-	if !slices.ContainsFunc(b.recipe.Steps, lacksResult) {
-		return j.restoreOutputs(ctx, b)
+	j.findResults(b)
+	if !slices.ContainsFunc(b.recipe.Steps, b.lacksResultOf) {
+		return nil
 	}
 
 	client, err := j.connect(ctx)
@@ -40,25 +67,18 @@ func (j *job) runSteps(ctx context.Context, b *buildState, log io.Writer) error 
 	if b.hostLoopback {
 		b.recipe = b.recipe.OnHostLoopback()
 	}
-	missing := b.recipe.WithoutResultsOf(b.results.has)
-	if err := j.solve(ctx, missing, b.layers, j.cachesToRead(), log, b.outputs); err != nil {
+	ran, err := j.solve(ctx, b.recipe.WithoutResultsOf(b.results.has), b.layers, j.cachesToRead(), log, b.outputs)
+	if err != nil || !slices.ContainsFunc(ran, b.results.has) {
 		return err
 	}
 
-	if slices.ContainsFunc(slices.Collect(maps.Keys(b.results)), j.work.hasRun) {
-		// The builder had lost a step that the cache has. The tests then ran on the builder's new output, which must
-		// therefore be the one to publish.
-		b.results = resultsByName{}
-		b.outputs.Close()
-		b.outputs = layer.NewTree(j.scratchDir())
-		if err := j.solve(ctx, b.recipe, b.layers, j.cachesToRead(), log, b.outputs); err != nil {
-			return err
-		}
-	}
-	if err := j.restoreOutputs(ctx, b); err != nil {
-		return err
-	}
-	return j.repeatCachedFailures(ctx, b.recipe, b.layers, log, b.outputs)
+	// The builder had lost a step whose result is known. The tests then ran on the builder's new output, which must
+	// therefore be the one to publish.
+	b.results = resultsByName{}
+	b.outputs.Close()
+	b.outputs = layer.NewTree(j.scratchDir())
+	_, err = j.solve(ctx, b.recipe, b.layers, j.cachesToRead(), log, b.outputs)
+	return err
 }
 
 // cachesToRead returns the cell's shared caches, without those to write.
@@ -80,21 +100,29 @@ func (j *job) writeCaches(ctx context.Context, r recipe.Recipe, layers layersByN
 	return j.solveOn(ctx, j.builder, j.spec.Name(), r, layers, settings, nil)
 }
 
-// solve runs a recipe on the job's builder.
+// solve runs a recipe on the job's builder, and returns the names of the steps that the builder had not cached.
 func (j *job) solve(
 	ctx context.Context, r recipe.Recipe, layers layersByName, caches buildkit.Caches, log io.Writer,
 	outputs *layer.Tree,
-) error {
+) ([]recipe.Name, error) {
 	client, err := j.connect(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	j.shareLayers(client, layers)
 
+	// A job may solve several times, and runs each step only once.
+	r = r.IgnoringCache(func(step recipe.Name) bool { return j.options.NoCache && !j.work.hasRun(step) })
+
+	var ran []recipe.Name
+	record := func(step recipe.Name, took time.Duration) {
+		ran = append(ran, step)
+		j.work.record(step, took)
+	}
 	cell := j.spec.Name()
 	j.progress.Step(cell, "load layers", -1)
-	settings := buildkit.Job{Log: log, Caches: caches, Ran: j.work.record}
-	return j.solveOn(ctx, j.builder, cell, r, layers, settings, outputs)
+	err = j.solveOn(ctx, j.builder, cell, r, layers, buildkit.Job{Log: log, Caches: caches, Ran: record}, outputs)
+	return ran, err
 }
 
 // solveOn runs a recipe. The caller sets the Log, Caches and Ran of settings.
@@ -117,7 +145,7 @@ func (f *Factory) completeJob(
 	for name, finished := range layers {
 		manifests[name] = finished.Source.Digest
 	}
-	graph, err := buildkit.Graph(ctx, r, manifests, f.options.NoCache && !settings.OnlyWritesCaches)
+	graph, err := buildkit.Graph(ctx, r, manifests)
 	if err != nil {
 		return buildkit.Job{}, err
 	}

@@ -21,6 +21,8 @@ type stepResult struct {
 	// For any other step it holds the files as they were written.
 	Output finishedLayer
 	Review outputReview
+	// Offers is set if the step installed local packages, and they are plain.
+	Offers []offer
 
 	// Read holds the digest of each other step's output that it ran on. A run block may write other bytes each time.
 	Read map[recipe.Name]digest.Digest
@@ -37,16 +39,16 @@ func (r resultsByName) has(name recipe.Name) bool {
 	return found
 }
 
-// readBy returns the value for a step's [stepResult.Read]. The digest of a result that is missing is empty.
-func (r resultsByName) readBy(step recipe.Step, image []recipe.Name, made layersByName) map[recipe.Name]digest.Digest {
+// outputsReadBy returns the value for a step's [stepResult.Read]. The digest of a result that is missing is empty.
+func (b *buildState) outputsReadBy(step recipe.Step) map[recipe.Name]digest.Digest {
 	read := map[recipe.Name]digest.Digest{}
 	needs := step.Needs()
-	for _, name := range image {
-		if _, isLayer := made[name]; isLayer {
+	for _, name := range b.recipe.Image {
+		if _, isLayer := b.layers[name]; isLayer {
 			continue
 		}
 		if slices.Contains(needs, name) || slices.Contains(needs, recipe.RootOf(name)) {
-			read[name] = r[name].Output.diffID()
+			read[name] = b.results[name].Output.diffID()
 		}
 	}
 	return read
@@ -79,19 +81,21 @@ func (j *job) resultKey(stepKey string, below dirAttributes) string {
 	return statedir.ResultKey("step", fmt.Sprint(j.builder.Address(), stepKey, below))
 }
 
-// findResults returns the results of a build's steps that are in the cache and still hold.
-func (j *job) findResults(b *buildState) resultsByName {
-	found := resultsByName{}
+// findResults adds those results to a build that are in the cache and still hold.
+func (j *job) findResults(b *buildState) {
 	// A shared cache has to be written from the builder's results, and may give the builder others than these.
 	if !j.readsCache() || len(j.options.Caches.From)+len(j.options.Caches.To) > 0 {
-		return found
+		return
 	}
 
 	lookUp := func(step recipe.Step, below dirAttributes) {
+		if !b.lacksResultOf(step) {
+			return
+		}
 		var result stepResult
 		isStored := j.workspace.Home.CacheGetBinary(j.resultKey(b.stepKeys[step.Name], below), &result)
-		if isStored && j.stillHolds(b, step, result, found) && j.hasBlobs(result.Output) {
-			found[step.Name] = result
+		if isStored && j.stillHolds(b, step, result) && j.hasBlobs(result.Output) {
+			b.results[step.Name] = result
 		}
 	}
 
@@ -99,37 +103,34 @@ func (j *job) findResults(b *buildState) resultsByName {
 	below := dirAttributes{}
 	for _, name := range lower {
 		step, isStep := b.recipe.Step(name)
-		if !isStep {
-			below.addLayer(b.layers[name])
-			continue
+		if isStep {
+			lookUp(step, below)
 		}
-		lookUp(step, below)
-		if !found.has(name) && len(step.UserCommands) > 0 {
+		if len(step.UserCommands) > 0 && !b.results.has(name) {
 			// Until the command has run, the directories that the later layers have to keep are unknown.
-			return found
+			return
 		}
-		below.addLayer(found[name].Output)
+		below.addLayer(b.finished(name))
 	}
 	for _, step := range b.recipe.Steps {
-		if !step.Intermediate && !slices.Contains(lower, step.Name) {
+		if !slices.Contains(lower, step.Name) {
 			lookUp(step, nil)
 		}
 	}
-	return found
 }
 
 // stillHolds reports whether a step would get the same files now as when it made a result.
-func (j *job) stillHolds(b *buildState, step recipe.Step, result stepResult, earlier resultsByName) bool {
+func (j *job) stillHolds(b *buildState, step recipe.Step, result stepResult) bool {
 	if result.HostLoopback && j.options.Strict {
 		// That is a fault of the machine that ran the test, and this one may do better.
 		return false
 	}
 	for request, answer := range result.Answers {
-		if b.plain.answer(b.recipe, step, request) != answer {
+		if b.answer(step, request) != answer {
 			return false
 		}
 	}
-	return maps.Equal(result.Read, earlier.readBy(step, b.recipe.Image, b.layers))
+	return maps.Equal(result.Read, b.outputsReadBy(step))
 }
 
 // hasBlobs reports whether the state directory still has a layer, since a cache entry may outlive its blobs.
@@ -145,7 +146,7 @@ func (f *Factory) hasBlobs(finished finishedLayer) bool {
 
 // storeResult adds a new result to a build and to the cache.
 func (j *job) storeResult(b *buildState, step recipe.Step, below dirAttributes, result stepResult) error {
-	result.Read = b.results.readBy(step, b.recipe.Image, b.layers)
+	result.Read = b.outputsReadBy(step)
 	b.results[step.Name] = result
 	if j.salt != "" {
 		return nil

@@ -82,10 +82,9 @@ func readStepReport(outputs *layer.Tree, step recipe.Step, file string, report a
 
 // repeatCachedFailures runs a test step again if BuildKit's cache says that it failed. Such a step exits with 0,
 // so it is cached like any other, but its failure may have been one of timing or of memory.
-func (j *job) repeatCachedFailures(
-	ctx context.Context, r recipe.Recipe, layers layersByName, log io.Writer, outputs *layer.Tree,
-) error {
-	runs, err := readTestRuns(outputs, r.TestSteps())
+func (j *job) repeatCachedFailures(ctx context.Context, b *buildState, log io.Writer) error {
+	outputs := b.outputs
+	runs, err := readTestRuns(outputs, b.recipe.TestSteps())
 	if err != nil {
 		return err
 	}
@@ -105,7 +104,8 @@ func (j *job) repeatCachedFailures(
 			outputs.Remove(name)
 		}
 	}
-	return j.solve(ctx, r.Repeating(stale), layers, j.cachesToRead(), log, outputs)
+	_, err = j.solve(ctx, b.recipe.Repeating(stale), b.layers, j.cachesToRead(), log, outputs)
+	return err
 }
 
 // checkTests returns the results of a cell's tests, with an error if any failed.

@@ -1,4 +1,4 @@
-"""Gives a test the stack's plain wheels only if Python asks for them, and records what it asks for.
+"""Gives a test the stack's plain packages only if Python asks for them, and records what it asks for.
 
 The wheels' layers are mounted apart from the root. A test's result therefore depends only on the root and on the
 wheels that answer the recorded requests, and holds for as long as those stay the same.
