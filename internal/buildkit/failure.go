@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stackbuild/internal/base/errkind"
+	"stackbuild/internal/base/quote"
 	"stackbuild/internal/recipe"
 )
 
@@ -46,6 +47,12 @@ var (
 // ErrorExcerpt picks the first lines that report an error, because later ones mostly follow from those.
 // It adds the first hint. If no line gives a reason, it returns the last lines instead.
 func ErrorExcerpt(output []string) []string {
+	// A colour code before the word "error" would hide it.
+	output = slices.Clone(output)
+	for i, line := range output {
+		output[i] = quote.WithoutColors(line)
+	}
+
 	var excerpt []string
 	hasReason := false
 	for _, line := range output {

@@ -15,6 +15,13 @@ func TestTheExcerptHasEachErrorOnce(t *testing.T) {
 	}
 }
 
+func TestTheExcerptFindsAColouredError(t *testing.T) {
+	output := []string{"a.cc:1:2: \x1b[01;31mfatal\x1b[m: no such file", "the end"}
+	if got := ErrorExcerpt(output); !slices.Equal(got, []string{"a.cc:1:2: fatal: no such file"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheExcerptHasNoWarnings(t *testing.T) {
 	const cause = "nvcc fatal   : no such GPU"
 	output := []string{"a.py:1: UserWarning: an error from CUDA", cause, "the end"}
