@@ -123,7 +123,7 @@ func (f lockFlags) request(args []string) (pipeline.LockRequest, error) {
 	isBare := slices.Contains(f.update, bareUpdate)
 	for i, arg := range args {
 		// A project often has a directory with the name of a package, so a bare name is one only if it is first.
-		if isBare && !isStackFile(arg) && !isDirectory(arg, i == 0) {
+		if isBare && !isStackFile(arg) && !namesDirectory(arg, i == 0) {
 			request.Update = append(request.Update, arg)
 		} else {
 			request.Stacks.Paths = append(request.Stacks.Paths, arg)
@@ -185,8 +185,8 @@ func parseAsOf(text string) (time.Time, error) {
 	return moment, nil
 }
 
-// isDirectory reports whether an argument is written as a path or, if mayBeBare is set, is a project's name.
-func isDirectory(arg string, mayBeBare bool) bool {
+// namesDirectory reports whether an argument is written as a path or, if mayBeBare is set, is a project's name.
+func namesDirectory(arg string, mayBeBare bool) bool {
 	isPath := strings.HasPrefix(arg, ".") || strings.Contains(arg, "/")
 	return isPath || mayBeBare && pipeline.NamesStack(arg)
 }

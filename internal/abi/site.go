@@ -146,6 +146,9 @@ func (s Site) HasNVIDIAGPUs() bool { return len(s.GPUs) > 0 }
 // LacksNVIDIAGPUs reports whether the site is known to have none of NVIDIA's GPUs, and so no driver for them.
 func (s Site) LacksNVIDIAGPUs() bool { return s.NoGPUs || s.HasAMDGPUs() }
 
+// LacksAMDGPUs reports whether the site is known to have none of AMD's GPUs.
+func (s Site) LacksAMDGPUs() bool { return s.NoGPUs || s.HasNVIDIAGPUs() }
+
 // RunsOwnMPI reports whether jobs use the host's MPI library instead of the image's.
 func (s Site) RunsOwnMPI() bool { return s.MPIMode == Bind || s.MPIMode == Wi4MPI }
 

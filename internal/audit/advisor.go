@@ -35,7 +35,7 @@ func (a advisor) OtherFramework(sites []abi.Site, suits func(abi.Wheel, []abi.Si
 	}
 
 	var fixes []string
-	public, _, _ := strings.Cut(installed.Version, "+")
+	public := version.Public(installed.Version)
 	nearest, isFound := a.nearestWheel(sites, suits)
 	if isFound {
 		fixes = append(fixes, a.replaceFramework(installed, nearest, rules.CuDNNLimits(nearest, sites)))
@@ -105,7 +105,7 @@ func (a advisor) replaceFramework(installed *inventory.Package, wheel abi.Wheel,
 
 	// Two packages of one framework share their files, and a build such as 2.7.1+cpu already satisfies ==2.7.1.
 	var steps []string
-	public, _, _ := strings.Cut(installed.Version, "+")
+	public := version.Public(installed.Version)
 	if release.Package != installed.Name || release.Version == public && !spec.IsSplit() {
 		steps = append(steps, tool.Uninstall(installed))
 	}

@@ -1,8 +1,6 @@
 package recipe
 
 import (
-	"strings"
-
 	"stackbuild/internal/base/set"
 	"stackbuild/internal/lock"
 	"stackbuild/internal/plan"
@@ -46,7 +44,7 @@ func librarySpecs(build plan.Build) []string {
 func replacedPackages(build plan.Build) []string {
 	var names []string
 	for _, library := range build.Declared.Libraries {
-		stem := strings.TrimPrefix(strings.ToLower(library.Name), "lib")
+		stem := library.Stem()
 		// conda-forge splits libfabric, for example, into libfabric, libfabric1 and libfabric-devel.
 		own := []string{stem, "lib" + stem, "lib" + stem + "1", "lib" + stem + "-devel"}
 		names = set.Sorted(names, own, library.Replaces)

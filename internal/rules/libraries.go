@@ -2,7 +2,6 @@ package rules
 
 import (
 	"slices"
-	"strings"
 
 	"stackbuild/internal/base/version"
 )
@@ -55,7 +54,7 @@ func SystemLibraries(wheels map[string]string, requested ...string) []SystemLibr
 			if !slices.Contains(requested, wheel) && slices.ContainsFunc(row.UnusedBy, isInstalled) {
 				continue
 			}
-			release, _, _ := strings.Cut(wheels[wheel], "+")
+			release := version.Public(wheels[wheel])
 			if isInstalled(wheel) && row.Versions.Allows(release) {
 				library := SystemLibrary{Wheel: wheel, Title: row.Title, Conda: slices.Clone(row.Conda)}
 				libraries = append(libraries, library)

@@ -109,8 +109,7 @@ func checkROCmOnNVIDIA(f *Facts, r *report, site abi.Site) {
 
 // severityOnNVIDIA says how much it matters that a part for ROCm cannot use NVIDIA's GPUs.
 func (f *Facts) severityOnNVIDIA(part abi.ROCmPart) abi.Severity {
-	isFramework := func(pkg PackageKernels) bool { return pkg.IsFramework }
-	canUseGPUs := f.hasCUDAFramework() || slices.ContainsFunc(f.Kernels, isFramework)
+	canUseGPUs := f.hasCUDAFramework() || f.hasFrameworkKernels()
 	isAllThereIs := f.Framework.Name == "" && len(f.Kernels) == 0
 	switch {
 	case part.Role == abi.ROCmExtension:
@@ -130,14 +129,4 @@ func (f *Facts) fixByCUDA(part abi.ROCmPart) string {
 		return "use an image that was built for CUDA"
 	}
 	return "replace " + part.Name + " with its counterpart for CUDA"
-}
-
-// checkIdleAMDGPUs is the part of [IdleGPUs] for AMD's GPUs.
-func checkIdleAMDGPUs(f *Facts, r *report) {
-	for _, site := range f.Sites {
-		if site.HasAMDGPUs() && f.lacksCUDA() {
-			r.add(abi.Warning, f.fixByROCm(site), "%s is built without ROCm, so it would leave the %s GPUs of %s idle",
-				f.framework(), site.AMDGPUs, site.Name)
-		}
-	}
 }

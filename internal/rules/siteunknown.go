@@ -51,7 +51,7 @@ func (f Facts) missingHardware(site abi.Site) []string {
 	isX86 := f.Platform.Get() == platform.AMD64
 	sitePlatform, hasPlatform := site.Platform()
 	mayUseCUDA := f.CUDA != nil && !site.LacksNVIDIAGPUs()
-	mayUseROCm := f.ROCm != nil && !site.NoGPUs && !site.HasNVIDIAGPUs()
+	mayUseROCm := f.ROCm != nil && !site.LacksAMDGPUs()
 	usesFabric := f.MPI != nil || f.NCCL != nil
 
 	var missing []string

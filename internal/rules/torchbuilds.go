@@ -25,7 +25,7 @@ func BuildForOlderCUDA(wheel abi.Wheel, sites []abi.Site) (abi.Framework, bool) 
 	if wheel.Name != frameworks.PyTorch || wheel.CUDA == "" {
 		return abi.Framework{}, false
 	}
-	public, _, _ := strings.Cut(wheel.Version, "+")
+	public := version.Public(wheel.Version)
 	for _, row := range torchBuilds {
 		build := abi.Wheel{CUDA: row.CUDA, GPUCode: abi.GPUCode{Architectures: row.GPUs}}
 		if before(row.CUDA, wheel.CUDA) && row.Releases.Allows(public) && SuitsSites(build, sites) {

@@ -11,7 +11,7 @@
 //     such as those in values.go and axes.go, which accepts what people type and returns the canonical value.
 //   - stackblock.go decodes a stack block, and matrix.go expands it. Each other kind of block has its own file.
 //   - requirements.go passes a stack's packages, requirements and projects to package depfile. flatten.go,
-//     direct.go, fileindexes.go and implied.go turn what that finds into [Settings] and the values of axes.
+//     direct.go, fileindexes.go and implied*.go turn what that finds into [Settings] and the values of axes.
 //   - write.go writes a cell as HCL. secrets.go finds the values of --var that must stay private. redact.go and
 //     template.go keep them out of a written stack, and mask.go out of logs.
 //

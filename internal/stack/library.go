@@ -63,9 +63,12 @@ func (l Library) NeedsMPI() bool { return slices.Contains(l.Needs, NeedMPI) }
 // NeedsCUDA reports whether the library itself is compiled against CUDA.
 func (l Library) NeedsCUDA() bool { return slices.Contains(l.Needs, NeedCUDA) }
 
+// Stem returns the library's name in lower case and without "lib", as "fabric" for libfabric.
+func (l Library) Stem() string { return strings.TrimPrefix(strings.ToLower(l.Name), "lib") }
+
 // Features lists the words by which an option such as --with-hwloc may refer to the library.
 func (l Library) Features() []string {
-	stem := strings.TrimPrefix(strings.ToLower(l.Name), "lib")
+	stem := l.Stem()
 	if stem == "fabric" {
 		return []string{"libfabric", "ofi"}
 	}

@@ -2,16 +2,11 @@ package stack
 
 import (
 	"fmt"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
-	"stackbuild/internal/abi"
 	"stackbuild/internal/abi/frameworks"
 	"stackbuild/internal/abi/platform"
-	"stackbuild/internal/base/set"
 	"stackbuild/internal/base/version"
 )
 
@@ -26,15 +21,6 @@ type Sources struct {
 	Indexes []Index
 }
 
-// A Download is a file that is not on an index. It has a Path or a URL.
-type Download struct {
-	FileName  string
-	Path, URL string
-	// SHA256 may be "" for a Path.
-	SHA256   string
-	Location string
-}
-
 // A Wheel is a framework wheel that the user supplies.
 type Wheel struct {
 	version.WheelName
@@ -47,25 +33,6 @@ type ToolchainImage struct {
 	// Enable is a script to source before running the compiler, or "".
 	Enable   string
 	Location string
-}
-
-// An Index is the only source of the packages that it names.
-type Index struct {
-	Name     string
-	URL      string
-	Packages []string
-	// Role says whether other packages are looked for on it too.
-	Role abi.IndexRole
-}
-
-// IndexOf returns the index block that names a package, or nil.
-func (s Sources) IndexOf(pkg string) *Index {
-	for i, index := range s.Indexes {
-		if slices.Contains(index.Packages, pkg) {
-			return &s.Indexes[i]
-		}
-	}
-	return nil
 }
 
 // hasBlock reports whether the file has a block of the given name that can be a value of an axis.
@@ -115,63 +82,6 @@ func (d *decoder) decodeToolchain(block *hcl.Block) ToolchainImage {
 	}
 }
 
-// decodeIndexes decodes index blocks, and checks that no package is in two of them.
-func (d *decoder) decodeIndexes(blocks hcl.Blocks) []Index {
-	var indexes []Index
-	indexOfPackage := map[string]string{}
-	for _, block := range d.uniqueBlocks(blocks) {
-		attributes := d.attributes(block, []string{"url"}, "packages", "role")
-		index := Index{
-			Name: d.blockName(block),
-			URL:  decodeOne(d, attributes["url"], parseURL),
-			Role: abi.IndexRole(decodeOne(d, attributes["role"], parseIndexRole)),
-		}
-		if attributes["packages"] == nil && attributes["role"] == nil {
-			d.errorf(block.DefRange, "Missing packages",
-				`Add packages = [...] for those that come from this index, or role = "extra" to search it for all. `+
-					`An index of prebuilt extensions has role = "prebuilt".`)
-		}
-		if index.Role == abi.DefaultIndex && slices.ContainsFunc(indexes, Index.isDefault) {
-			d.errorf(block.DefRange, "Duplicate default index", `Only one index is the default. Write role = "extra".`)
-		}
-		parsePackageName := func(text string) (string, error) {
-			requirement, err := version.ParseRequirement(text)
-			pkg := requirement.Name
-			previous := indexOfPackage[pkg]
-			indexOfPackage[pkg] = index.Name
-			switch {
-			case err != nil:
-				return "", err
-			case previous != "" && previous != index.Name:
-				return "", fmt.Errorf("%s already comes from the index %q; name it in only one", pkg, previous)
-			case requirement.String() != pkg:
-				return "", fmt.Errorf("write the name alone, %q; versions belong in the stack", pkg)
-			}
-			return pkg, nil
-		}
-		index.Packages = set.Sorted(decodeList(d, attributes["packages"], parsePackageName))
-		indexes = append(indexes, index)
-	}
-	sortIndexes(indexes)
-	return indexes
-}
-
-var parseIndexRole = oneOf(
-	string(abi.ExtraIndex), string(abi.DefaultIndex), string(abi.FindLinks), string(abi.PrebuiltIndex))
-
-func (i Index) isDefault() bool { return i.Role == abi.DefaultIndex }
-
-func sortIndexes(indexes []Index) {
-	// No name of a block sorts after a tilde.
-	key := func(index Index) string {
-		if index.Role == abi.ExplicitIndex {
-			return index.Name
-		}
-		return "~"
-	}
-	slices.SortStableFunc(indexes, func(a, b Index) int { return strings.Compare(key(a), key(b)) })
-}
-
 func (d *decoder) decodeWheel(block *hcl.Block) Wheel {
 	if frameworks.OfPackage(version.PackageName(block.Labels[0])) != "" {
 		d.errorf(block.LabelRanges[0], "Name already taken",
@@ -197,36 +107,4 @@ func checkWheelFileName(fileName string) error {
 		return fmt.Errorf("%s is not %s; a wheel block is for the framework", name.Package, frameworks.Titles())
 	}
 	return nil
-}
-
-// decodeDownload decodes a block's sha256, and its path or url. It passes the file's name to checkName.
-func (d *decoder) decodeDownload(block *hcl.Block, attributes hcl.Attributes, checkName func(string) error) Download {
-	file := Download{SHA256: decodeOne(d, attributes["sha256"], parseSHA256), Location: location(block.DefRange)}
-	file.Path = decodeOne(d, attributes["path"], func(text string) (string, error) {
-		path := d.resolvePath(text)
-		file.FileName = filepath.Base(path)
-		return path, checkName(file.FileName)
-	})
-	file.URL = decodeOne(d, attributes["url"], func(text string) (string, error) {
-		fileName, err := fileNameInURL(text)
-		if err != nil {
-			return "", err
-		}
-		file.FileName = fileName
-		return text, checkName(fileName)
-	})
-
-	hasPath := attributes["path"] != nil
-	hasURL := attributes["url"] != nil
-	switch {
-	case hasPath == hasURL:
-		d.errorf(block.DefRange, "Unclear source", "Give the %s either a path or a url.", block.Type)
-	case hasURL && attributes["sha256"] == nil:
-		d.reportMissingSHA256(block)
-	}
-	return file
-}
-
-func (d *decoder) reportMissingSHA256(block *hcl.Block) {
-	d.errorf(block.DefRange, "Missing sha256", "A file from a url needs one. `sha256sum FILE` prints it.")
 }

@@ -85,7 +85,7 @@ func WithExtra(pkg, extra string) string {
 // PartRange returns the releases of a part that may go with a release of the main package, which takes the newest.
 // That is nearly always the same release, but a patch to the Python code alone comes with no new parts.
 func PartRange(release string) version.Constraint {
-	public, _, _ := strings.Cut(release, "+")
+	public := version.Public(release)
 	return version.Constraint(">=" + version.Truncate(public, 2) + ",<=" + public)
 }
 

@@ -229,7 +229,7 @@ func replaceUsers(m *imports.Model, users []numPyUser, operator string, requirem
 			steps = append(steps, m.Installer.Compile(user.Package))
 			continue
 		}
-		public, _, _ := strings.Cut(user.Version, "+")
+		public := version.Public(user.Version)
 		// Debian names its builds of h5py so that no index has them, as in h5py._debian_h5py_serial.
 		name, _, _ := strings.Cut(user.Name, "-debian-")
 		requirements = append(requirements, name+operator+public)

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"encoding/json"
 	"regexp"
-	"strings"
 
 	"stackbuild/internal/abi/extension"
 	"stackbuild/internal/abi/frameworks"
@@ -45,7 +44,7 @@ func BuiltFor(root *rootfs.Root, pkg *inventory.Package, framework *imports.Nati
 	candidates = append(candidates, requiredReleases(pkg, framework, false)...)
 	// conda-forge compiles each companion for several releases.
 	if companion := companionOf(pkg, framework); companion.Undeclared && pkg.Conda == nil && !pkg.Local {
-		candidates = append(candidates, companion.BuiltFor(publicVersion(pkg)))
+		candidates = append(candidates, companion.BuiltFor(version.Public(pkg.Version)))
 	}
 	return firstUnmet(candidates, framework)
 }
@@ -56,7 +55,7 @@ func probablyBuiltFor(root *rootfs.Root, pkg *inventory.Package, framework *impo
 	if certain := BuiltFor(root, pkg, framework); certain != "" || pkg == nil {
 		return certain
 	}
-	candidates := []version.Constraint{companionOf(pkg, framework).BuiltFor(publicVersion(pkg))}
+	candidates := []version.Constraint{companionOf(pkg, framework).BuiltFor(version.Public(pkg.Version))}
 	return firstUnmet(append(candidates, requiredReleases(pkg, framework, true)...), framework)
 }
 
@@ -70,12 +69,6 @@ func NameReleases(framework *imports.NativePackage, releases version.Constraint)
 
 func companionOf(pkg *inventory.Package, framework *imports.NativePackage) rules.Companion {
 	return rules.CompanionOf(framework.Framework, pkg.Name)
-}
-
-// publicVersion returns a package's version without a label such as +cu126.
-func publicVersion(pkg *inventory.Package) string {
-	public, _, _ := strings.Cut(pkg.Version, "+")
-	return public
 }
 
 // requiredReleases returns what a package requires of a framework, either always or under a marker such as an extra.

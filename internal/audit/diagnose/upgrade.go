@@ -115,7 +115,7 @@ func (e *explainer) newerWheelFix(library *loader.Mapping, wheel *inventory.Pack
 			reinstall = tools.Reinstall(wheel)
 		}
 	}
-	release, _, _ := strings.Cut(wheel.Version, "+")
+	release := version.Public(wheel.Version)
 	return installer.Or(reinstall, tools.Install(wheel.Name+">"+release+sameSonameBound(library, wheel)))
 }
 

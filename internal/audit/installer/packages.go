@@ -180,7 +180,7 @@ func (i Installer) buildFromSource(pkg *inventory.Package, options ...string) st
 
 	fromSource := *pkg
 	fromSource.Conda = nil
-	fromSource.Version, _, _ = strings.Cut(pkg.Version, "+")
+	fromSource.Version = version.Public(pkg.Version)
 	return i.reinstall(&fromSource, slices.Concat(options, []string{i.noCacheOption(), "--no-binary", pkg.Name})...)
 }
 

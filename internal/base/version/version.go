@@ -58,6 +58,12 @@ func successor(v string) string {
 	return v[:last] + strconv.Itoa(Major(v[last:])+1)
 }
 
+// Public returns a release without its local label, as "2.7.1" for "2.7.1+cu126".
+func Public(release string) string {
+	public, _, _ := strings.Cut(release, "+")
+	return public
+}
+
 // Truncate keeps the first n components of v.
 func Truncate(v string, n int) string {
 	for i := range len(v) {

@@ -15,7 +15,7 @@ var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
 // LocalVersion returns a PEP 440 local version that names what a package of an image was compiled against,
 // such as torch2.7.1.cu126.cxx11abi1.
 func LocalVersion(manifest abi.Manifest, pkg string) string {
-	release, _, _ := strings.Cut(manifest.Framework.Version, "+")
+	release := version.Public(manifest.Framework.Version)
 	// The package's name is used, such as "torch" for PyTorch, as in the names of other projects' wheels.
 	framework := frameworks.Get(manifest.Framework.Name).PlainPackage + release
 

@@ -69,7 +69,7 @@ func (t *trial) checkRequirements(wheel contents) string {
 
 	for _, requirement := range t.requirementsOf(wheel) {
 		release, isInstalled := installed[requirement.Name]
-		isAllowed := requirement.Range.Allows(release) || requirement.Range.Allows(publicVersion(release))
+		isAllowed := requirement.Range.Allows(release) || requirement.Range.Allows(version.Public(release))
 		switch {
 		case !isInstalled:
 			return fmt.Sprintf("it requires %s, which the image lacks; add that to the block's requires", requirement)

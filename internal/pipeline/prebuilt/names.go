@@ -29,7 +29,7 @@ func (t *trial) nameMismatches(wheel lock.File) []string {
 	name, _ := version.ParseWheelName(wheel.FileName)
 	var mismatches []string
 	if !t.isWantedRelease(name.Version) {
-		mismatches = append(mismatches, "release "+publicVersion(name.Version))
+		mismatches = append(mismatches, "release "+version.Public(name.Version))
 	}
 	if !t.build.Platform.AcceptsWheelTag(name.PlatformTag) {
 		mismatches = append(mismatches, name.PlatformTag)
@@ -85,14 +85,9 @@ func (t *trial) explainNames(wheels []lock.File) []string {
 // isWantedRelease reports whether a version is that of the extension's source, whatever its label.
 func (t *trial) isWantedRelease(release string) bool {
 	wanted := t.wanted.Version
-	return wanted == "" || version.ComparePEP440(publicVersion(release), publicVersion(wanted)) == 0
-}
-
-func publicVersion(release string) string {
-	public, _, _ := strings.Cut(release, "+")
-	return public
+	return wanted == "" || version.ComparePEP440(version.Public(release), version.Public(wanted)) == 0
 }
 
 func minorRelease(release string) string {
-	return version.Truncate(publicVersion(release), 2)
+	return version.Truncate(version.Public(release), 2)
 }

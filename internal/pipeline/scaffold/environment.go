@@ -178,7 +178,7 @@ func isExtension(pkg *inventory.Package, report audit.Report) bool {
 
 // addPackage adds a package at its installed release, or else adds a note that says what was done instead.
 func (d *draft) addPackage(pkg *inventory.Package, frameworkRelease string, report audit.Report) {
-	release, _, _ := strings.Cut(pkg.Version, "+")
+	release := version.Public(pkg.Version)
 	companionRelease := rules.CompanionVersion(pkg.Name, frameworkRelease)
 	reasonLeftOut := whyLeftOut(pkg, report)
 

@@ -88,7 +88,7 @@ func (b *backendRun) findCore(ctx context.Context, declared declaration) (sdist.
 	known.BuildRequires = withoutMockVersion(known.BuildRequires)
 	core.Requires = withoutMockVersion(core.Requires)
 	// A local version describes the framework's build, as "+cpu" does.
-	core.Version, _, _ = strings.Cut(core.Version, "+")
+	core.Version = version.Public(core.Version)
 	return core, err
 }
 

@@ -76,7 +76,7 @@ func (j Job) mayUseCUDA() bool {
 
 // mayUseROCm reports whether the image can use AMD's GPUs, and the site may have some.
 func (j Job) mayUseROCm() bool {
-	return j.Manifest.ROCm != nil && !j.Site.NoGPUs && !j.Site.HasNVIDIAGPUs()
+	return j.Manifest.ROCm != nil && !j.Site.LacksAMDGPUs()
 }
 
 // usesMPIHook reports whether the runtime is to bring in the host's MPI, which it does only where the binds do not.

@@ -8,7 +8,8 @@
 //     walk.go selects its members, and parts.go flattens their extras and groups. The files uv*.go read [tool.uv].
 //   - pylock.go reads pylock.toml, which is also the form in which uv exports a uv.lock.
 //     pins.go holds a project to what such a lock says.
-//   - conda.go reads environment.yml, by the table in conda.json.
+//   - conda.go reads environment.yml, and condaspec.go parses one of its entries. condasorter.go decides where
+//     each package comes from, by the table in conda.json.
 package depfile
 
 import (

@@ -3,7 +3,6 @@ package depfile
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -167,72 +166,6 @@ func (p *pipRun) findPath(text string) string {
 		}
 	}
 	return ResolvePath(p.workDirs[0], text)
-}
-
-var (
-	variablePattern = regexp.MustCompile(`\$\{([A-Z0-9_]+)\}`)
-	userInfoPattern = regexp.MustCompile(`://[^/\s]*@`)
-	secretName      = regexp.MustCompile(
-		`(?i)token($|[^a-z])|secret|passw|credential|(^|[_.-])(pat|pass|key|auth)($|[_-])`)
-)
-
-// IsSecretName reports whether a variable is named like one that holds a credential.
-func IsSecretName(name string) bool { return secretName.MatchString(name) }
-
-// IsCredentialVariable is stricter than [IsSecretName], for where a mistake loses a setting such as HF_TOKEN_PATH.
-func IsCredentialVariable(name string) bool {
-	return IsSecretName(name[strings.LastIndexByte(name, '_')+1:])
-}
-
-// UserInfoIn returns the parts of the URLs in a text that come before their hosts.
-func UserInfoIn(text string) string { return strings.Join(userInfoPattern.FindAllString(text, -1), "") }
-
-// expandVariables replaces each ${NAME} with the value of that environment variable.
-func (r *Reader) expandVariables(text string) (string, error) {
-	if !strings.Contains(text, "${") {
-		return text, nil
-	}
-	userInfo := UserInfoIn(text)
-	var err error
-	expanded := variablePattern.ReplaceAllStringFunc(text, func(reference string) string {
-		name := strings.Trim(reference, "${}")
-		value := os.Getenv(name)
-		if value == "" {
-			err = fmt.Errorf("the environment variable %s is not set; set it, as you would for pip", name)
-		} else if IsSecretName(name) || strings.Contains(userInfo, reference) {
-			r.Secrets[name] = value
-		}
-		return value
-	})
-	return expanded, err
-}
-
-// applyRequirementOptions applies the options that follow a requirement on its line.
-func (p *pipRun) applyRequirementOptions(requirement *Requirement, options []option) error {
-	hasOtherHash := false
-	for _, o := range options {
-		switch o.name {
-		case "--hash":
-			hash, isSHA256 := strings.CutPrefix(o.value, "sha256:")
-			if !isSHA256 {
-				hasOtherHash = true
-			} else if err := requirement.addHash(hash); err != nil {
-				return err
-			}
-		case "--config-settings", "--global-option", "--install-option":
-			return fmt.Errorf("cannot pass %s to a build; remove it, and set the variables that the build reads "+
-				"in the env of an extension block", o.name)
-		default:
-			p.Remark(abi.Warning, requirement.At,
-				o.name+" has no effect after a requirement, as in pip", "put it on a line of its own")
-		}
-	}
-	if hasOtherHash && len(requirement.Hashes) == 0 {
-		p.Remark(abi.Warning, requirement.At,
-			"the hashes of "+requirement.Name+" are not checked, as none is a SHA-256",
-			"add --hash=sha256:DIGITS")
-	}
-	return nil
 }
 
 // finish applies the options that concern all the lines of a run, wherever they stand.

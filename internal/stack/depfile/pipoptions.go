@@ -164,3 +164,31 @@ func selectFormat(names string, list, opposite *[]string) {
 		}
 	}
 }
+
+// applyRequirementOptions applies the options that follow a requirement on its line.
+func (p *pipRun) applyRequirementOptions(requirement *Requirement, options []option) error {
+	hasOtherHash := false
+	for _, o := range options {
+		switch o.name {
+		case "--hash":
+			hash, isSHA256 := strings.CutPrefix(o.value, "sha256:")
+			if !isSHA256 {
+				hasOtherHash = true
+			} else if err := requirement.addHash(hash); err != nil {
+				return err
+			}
+		case "--config-settings", "--global-option", "--install-option":
+			return fmt.Errorf("cannot pass %s to a build; remove it, and set the variables that the build reads "+
+				"in the env of an extension block", o.name)
+		default:
+			p.Remark(abi.Warning, requirement.At,
+				o.name+" has no effect after a requirement, as in pip", "put it on a line of its own")
+		}
+	}
+	if hasOtherHash && len(requirement.Hashes) == 0 {
+		p.Remark(abi.Warning, requirement.At,
+			"the hashes of "+requirement.Name+" are not checked, as none is a SHA-256",
+			"add --hash=sha256:DIGITS")
+	}
+	return nil
+}

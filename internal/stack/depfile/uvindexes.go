@@ -1,6 +1,7 @@
 package depfile
 
 import (
+	"fmt"
 	"net/url"
 	"os"
 	"regexp"
@@ -79,4 +80,44 @@ func (w *walk) indexIn(file settingsFile, position int) Index {
 		w.Secrets[prefix+"_PASSWORD"] = password
 	}
 	return index
+}
+
+// assignToIndex makes the index that a source names the only one for a package.
+func (w *walk) assignToIndex(source uvSource, pkg string) error {
+	for _, file := range []settingsFile{settingsOf(source.owner), settingsOf(w.rootOf(source.owner)), w.settings} {
+		i := slices.IndexFunc(file.Index, func(index uvIndex) bool { return index.Name == source.Index })
+		if i < 0 {
+			continue
+		}
+		index := w.indexIn(file, i)
+		index.Packages = []string{pkg}
+		if file.path != w.settings.path {
+			// uv searches only the indexes of the workspace's root.
+			index.Role = file.Index[i].roleIfExplicit()
+		}
+		if file.Index[i].Explicit && index.Role == abi.FindLinks {
+			w.Remark(abi.Note, index.At,
+				fmt.Sprintf("the flat index %q is searched for other packages too", index.Name),
+				"to take one of those from another index, list it in the packages of an index block")
+		}
+		if err := w.addIndex(index, file.dir()); err != nil {
+			return err
+		}
+		return w.checkOneIndex(pkg)
+	}
+	return fmt.Errorf("there is no index named %q; declare it in a [[tool.uv.index]] table", source.Index)
+}
+
+func (f *Found) checkOneIndex(pkg string) error {
+	var names []string
+	for _, index := range f.Indexes {
+		if slices.Contains(index.Packages, pkg) {
+			names = append(names, index.Name)
+		}
+	}
+	if len(names) > 1 {
+		return fmt.Errorf("%s would come from both %s; choose the extras or groups that lead to one of them",
+			pkg, strings.Join(names, " and "))
+	}
+	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"stackbuild/internal/abi"
@@ -87,9 +86,9 @@ func (w *walk) applySources(from part, requirement Requirement) []Requirement {
 	var sourced []Requirement
 	for _, source := range w.sourcesOf(from.project, requirement.Name) {
 		condition, mayApply := w.ReduceMarker(source.Marker)
-		isForOtherPart := source.Extra != "" && version.PackageName(source.Extra) != from.extra ||
-			source.Group != "" && version.PackageName(source.Group) != from.group
-		if !mayApply || isForOtherPart {
+		isForOtherExtra := source.Extra != "" && version.PackageName(source.Extra) != from.extra
+		isForOtherGroup := source.Group != "" && version.PackageName(source.Group) != from.group
+		if !mayApply || isForOtherExtra || isForOtherGroup {
 			continue
 		}
 
@@ -184,46 +183,6 @@ func (w *walk) memberDir(root *project, name string) (string, error) {
 	return "", fmt.Errorf(
 		"no member of the workspace is named %s; add its directory to tool.uv.workspace.members in %s",
 		name, root.file.path)
-}
-
-// assignToIndex makes the index that a source names the only one for a package.
-func (w *walk) assignToIndex(source uvSource, pkg string) error {
-	for _, file := range []settingsFile{settingsOf(source.owner), settingsOf(w.rootOf(source.owner)), w.settings} {
-		i := slices.IndexFunc(file.Index, func(index uvIndex) bool { return index.Name == source.Index })
-		if i < 0 {
-			continue
-		}
-		index := w.indexIn(file, i)
-		index.Packages = []string{pkg}
-		if file.path != w.settings.path {
-			// uv searches only the indexes of the workspace's root.
-			index.Role = file.Index[i].roleIfExplicit()
-		}
-		if file.Index[i].Explicit && index.Role == abi.FindLinks {
-			w.Remark(abi.Note, index.At,
-				fmt.Sprintf("the flat index %q is searched for other packages too", index.Name),
-				"to take one of those from another index, list it in the packages of an index block")
-		}
-		if err := w.addIndex(index, file.dir()); err != nil {
-			return err
-		}
-		return w.checkOneIndex(pkg)
-	}
-	return fmt.Errorf("there is no index named %q; declare it in a [[tool.uv.index]] table", source.Index)
-}
-
-func (f *Found) checkOneIndex(pkg string) error {
-	var names []string
-	for _, index := range f.Indexes {
-		if slices.Contains(index.Packages, pkg) {
-			names = append(names, index.Name)
-		}
-	}
-	if len(names) > 1 {
-		return fmt.Errorf("%s would come from both %s; choose the extras or groups that lead to one of them",
-			pkg, strings.Join(names, " and "))
-	}
-	return nil
 }
 
 // addSourcesOfDynamic applies the sources of a project whose requirements are not known yet. Those that are URLs
