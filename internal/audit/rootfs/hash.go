@@ -2,10 +2,11 @@ package rootfs
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"hash"
 	"io"
 	"strings"
+
+	"stackbuild/internal/image/layer"
 )
 
 // maxHashedBytes limits the files that have a hash. A layer streams past before anything shows which hashes will
@@ -46,5 +47,5 @@ func finishHash(digest hash.Hash, rest io.Reader) (string, error) {
 	if _, err := io.Copy(io.Discard, io.TeeReader(rest, digest)); err != nil {
 		return "", err
 	}
-	return "sha256=" + base64.RawURLEncoding.EncodeToString(digest.Sum(nil)), nil
+	return layer.FormatRecordHash(digest), nil
 }

@@ -73,7 +73,7 @@ func (r Reader) Tree(tree *layer.Tree) (Layer, error) {
 		}
 		if member.Type == tar.TypeReg && isHashed(name, entry.Size) {
 			var err error
-			entry.Hash, err = finishHash(sha256.New(), io.NewSectionReader(content, 0, entry.Size))
+			entry.Hash, err = member.RecordHash()
 			if err != nil {
 				return nil, err
 			}

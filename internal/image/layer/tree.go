@@ -23,6 +23,8 @@ type Entry struct {
 	UID, GID int
 	Link     string
 	content  *io.SectionReader
+	// recordHash is set by [Tree.PutHashedFile].
+	recordHash string
 }
 
 // Open returns a file's content. The content of any other entry is empty.

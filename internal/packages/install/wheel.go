@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/csv"
 	"errors"
 	"io"
@@ -48,7 +47,7 @@ func installWheel(ctx context.Context, tree *layer.Tree, download string, target
 	}
 	installer := distInfo + "/INSTALLER"
 	tree.PutBytes(installer, 0o644, []byte("stackbuild\n"))
-	return writeRecord(ctx, tree, distInfo, slices.Concat(files, commands, []string{installer}))
+	return writeRecord(tree, distInfo, slices.Concat(files, commands, []string{installer}))
 }
 
 // unpackWheel adds a wheel's members to a tree, and returns their paths and that of the .dist-info directory.
@@ -116,7 +115,7 @@ func addWheelMember(
 	defer opened.Close()
 	content := layer.Interruptible(ctx, opened)
 	if !isScript {
-		return tree.PutFile(name, int64(member.Mode().Perm()), content)
+		return tree.PutHashedFile(name, int64(member.Mode().Perm()), content)
 	}
 
 	const placeholder = "#!python"
@@ -150,7 +149,7 @@ func addWheelEntryPoints(tree *layer.Tree, distInfo string, target Target) ([]st
 }
 
 // writeRecord lists the files as they were installed, so that pip can uninstall them in a derived image.
-func writeRecord(ctx context.Context, tree *layer.Tree, distInfo string, installed []string) error {
+func writeRecord(tree *layer.Tree, distInfo string, installed []string) error {
 	record := distInfo + "/RECORD"
 	var rows [][]string
 	for _, name := range set.Sorted(installed, []string{record}) {
@@ -165,11 +164,11 @@ func writeRecord(ctx context.Context, tree *layer.Tree, distInfo string, install
 		}
 
 		entry, _ := tree.Get(name)
-		row, err := RecordRow(relative, layer.Interruptible(ctx, entry.Open()))
+		hash, err := entry.RecordHash()
 		if err != nil {
 			return err
 		}
-		rows = append(rows, row)
+		rows = append(rows, []string{relative, hash, strconv.FormatInt(entry.Open().Size(), 10)})
 	}
 
 	var text bytes.Buffer
@@ -187,6 +186,5 @@ func RecordRow(name string, content io.Reader) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded := base64.RawURLEncoding.EncodeToString(hash.Sum(nil))
-	return []string{name, "sha256=" + encoded, strconv.FormatInt(size, 10)}, nil
+	return []string{name, layer.FormatRecordHash(hash), strconv.FormatInt(size, 10)}, nil
 }

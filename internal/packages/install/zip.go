@@ -2,6 +2,7 @@ package install
 
 import (
 	"archive/zip"
+	"bufio"
 	"context"
 	"io"
 	"io/fs"
@@ -15,13 +16,25 @@ import (
 // maxLinkBytes is the longest target that a symbolic link can have.
 const maxLinkBytes = 4096
 
-// openZip opens a zip file that is within the size limits.
+// newInflater returns a decompressor that reuses its buffers, so only one member may be open at a time.
+func newInflater() zip.Decompressor {
+	// With flate's own small buffer, reading the file would take a tenth of the time.
+	buffered := bufio.NewReaderSize(nil, 256<<10)
+	inflater := flate.NewReader(buffered)
+	return func(compressed io.Reader) io.ReadCloser {
+		buffered.Reset(compressed)
+		_ = inflater.(flate.Resetter).Reset(buffered, nil) // It cannot fail.
+		return inflater
+	}
+}
+
+// openZip opens a zip file that is within the size limits. Its members must be read one after another.
 func openZip(download string) (*zip.ReadCloser, error) {
 	archive, err := zip.OpenReader(download)
 	if err != nil {
 		return nil, err
 	}
-	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
+	archive.RegisterDecompressor(zip.Deflate, newInflater())
 	if err := layer.CheckZip(&archive.Reader); err != nil {
 		archive.Close()
 		return nil, err
