@@ -10,6 +10,12 @@ import (
 
 // connect returns the connection to the job's builder. A build whose steps are all cached never makes one.
 func (j *job) connect(ctx context.Context) (*engine.Builder, error) {
+	j.announceBuilder.Do(func() {
+		// A recipe that yields no image has no cell to report on.
+		if j.spec.Name() != "" {
+			j.progress.Step(j.spec.Name(), "start the builder", -1)
+		}
+	})
 	client, err := j.builder.Connect(ctx)
 	if err != nil {
 		return nil, err

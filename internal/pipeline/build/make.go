@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -82,6 +83,7 @@ type job struct {
 	recipe recipe.Recipe
 	// lacksNamespaces is set once the builder has said that its tests use the host's network.
 	lacksNamespaces atomic.Bool
+	announceBuilder sync.Once
 
 	phases *phaseTimer
 	work   *workTimer
