@@ -2,6 +2,7 @@
 """Locks a project of about 200 packages with stackbuild and with `uv lock`, in turns, and prints the ratios.
 
 Needs Go, and the network. The first turn starts from empty caches. The later ones start from no lock file.
+Each turn then adds one package, and locks again.
 """
 
 import argparse
@@ -24,12 +25,18 @@ DEPENDENCIES = [
     "tensorboard", "mlflow", "gradio", "scikit-learn", "matplotlib", "rouge-score", "einops", "timm", "pytest",
     "librosa", "optuna", "h5py", "seaborn", "sentencepiece", "ray",
 ]  # fmt: skip
+ADDED = "humanize"
 WARM_TURNS = 3
 
 
 class Measurement(NamedTuple):
     seconds: float
     peak_mb: float
+
+
+class Turn(NamedTuple):
+    first: Measurement
+    added: Measurement
 
 
 def measure(command: List[str], project: Path) -> Measurement:
@@ -52,11 +59,30 @@ def megabytes_in(directory: Path) -> float:
     return sum(file.stat().st_size for file in directory.iterdir()) / 1e6
 
 
+def write_project(project: Path, dependencies: List[str]) -> None:
+    python = "{}.{}".format(*sys.version_info)
+    (project / "pyproject.toml").write_text(
+        f'[project]\nname = "project"\nversion = "1"\nrequires-python = "=={python}.*"\n'
+        f"dependencies = {json.dumps(dependencies)}\n[tool.uv]\npackage = false\n"
+    )
+
+
+def lock_twice(command: List[str], project: Path) -> Turn:
+    write_project(project, DEPENDENCIES)
+    first = measure(command, project)
+    write_project(project, [*DEPENDENCIES, ADDED])
+    return Turn(first, measure(command, project))
+
+
+def print_medians(title: str, ours: List[Measurement], theirs: List[Measurement]) -> None:
+    our_median, their_median = (statistics.median(each.seconds for each in side) for side in (ours, theirs))
+    print(f"{title}: {our_median:.1f} s against {their_median:.1f} s: {our_median / their_median:.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("uv", type=Path, help="the uv to compare with")
     uv = parser.parse_args().uv.resolve()
-    python = "{}.{}".format(*sys.version_info)
 
     with tempfile.TemporaryDirectory() as directory:
         work = Path(directory)
@@ -64,17 +90,13 @@ def main() -> None:
         run("go", "build", "-o", work / "stackbuild", "./cmd/stackbuild", cwd=REPOSITORY)
         project = work / "project"
         project.mkdir()
-        (project / "pyproject.toml").write_text(
-            f'[project]\nname = "project"\nversion = "1"\nrequires-python = "=={python}.*"\n'
-            f"dependencies = {json.dumps(DEPENDENCIES)}\n[tool.uv]\npackage = false\n"
-        )
 
-        ours: List[Measurement] = []
-        theirs: List[Measurement] = []
+        ours: List[Turn] = []
+        theirs: List[Turn] = []
         for _ in range(1 + WARM_TURNS):
-            theirs.append(measure([str(uv), "lock", "--system-certs", "--python", sys.executable], project))
+            theirs.append(lock_twice([str(uv), "lock", "--system-certs", "--python", sys.executable], project))
             (project / "uv.lock").unlink()
-            ours.append(measure([str(work / "stackbuild"), "lock", "."], project))
+            ours.append(lock_twice([str(work / "stackbuild"), "lock", "."], project))
             lock = json.loads((project / "stackbuild.lock.json").read_text())
             (project / "stackbuild.lock.json").unlink()
 
@@ -82,10 +104,11 @@ def main() -> None:
         downloaded = megabytes_in(work / "state/downloads")
 
     print(f"{wheels} Python packages, of {len(lock['files'])} files in stackbuild's lock")
-    print(f"cold: {ours[0].seconds:.1f} s, with {downloaded:.0f} MB of packages, against {theirs[0].seconds:.1f} s")
-    our_median, their_median = (statistics.median(turn.seconds for turn in turns[1:]) for turns in (ours, theirs))
-    print(f"warm: {our_median:.1f} s against {their_median:.1f} s: {our_median / their_median:.1f}")
-    print(f"stackbuild's peak memory: {max(turn.peak_mb for turn in ours):.0f} MB")
+    our_cold, their_cold = ours[0].first.seconds, theirs[0].first.seconds
+    print(f"cold: {our_cold:.1f} s, with {downloaded:.0f} MB of packages, against {their_cold:.1f} s")
+    print_medians("warm", [turn.first for turn in ours[1:]], [turn.first for turn in theirs[1:]])
+    print_medians("one package added", [turn.added for turn in ours], [turn.added for turn in theirs])
+    print(f"stackbuild's peak memory: {max(turn.first.peak_mb for turn in ours):.0f} MB")
 
 
 if __name__ == "__main__":
