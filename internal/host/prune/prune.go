@@ -114,7 +114,7 @@ func applyPolicy(ctx context.Context, home statedir.Dir, node string, policy Pol
 	outcome.DryRun = policy.DryRun
 	outcome.Pinned = policy.protectedSize(items, selected)
 	if !policy.DryRun && !policy.All {
-		recordSize(home, outcome.Kept)
+		recordSize(home, outcome.Kept, policy.MaxSize)
 	}
 	return outcome, firstErr
 }

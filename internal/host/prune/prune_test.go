@@ -156,7 +156,7 @@ func TestTheFirstCommandRemovesLeftovers(t *testing.T) {
 	f.expect("tools/uv/bin layers/.stackbuild-partial-of-another-host", left)
 }
 
-func TestMeasuringIsPutOffOnlyWhileTheLimitIsFar(t *testing.T) {
+func TestMeasuringIsPutOffOnlyWhileNothingCanBeDue(t *testing.T) {
 	const terabyte = 1 << 40
 	f := newFixture(t)
 	isMeasured := func(limit int64) bool {
@@ -176,6 +176,10 @@ func TestMeasuringIsPutOffOnlyWhileTheLimitIsFar(t *testing.T) {
 		t.Error("an old size was trusted")
 	}
 	if !isMeasured(2 * megabyte) {
-		t.Error("a size near the limit was trusted")
+		t.Error("a size near a new limit was trusted")
+	}
+	recordSize(f.home, terabyte, terabyte)
+	if isMeasured(terabyte) {
+		t.Error("a directory at its limit was measured again, though it has hardly grown")
 	}
 }

@@ -62,7 +62,7 @@ func (l *StateLock) ReleaseAndPrune(ctx context.Context) (Outcome, error) {
 	if err := ctx.Err(); err != nil {
 		return Outcome{}, err
 	}
-	if !hasGrown(l.home) || isFarBelow(l.home, l.maxSize) {
+	if !hasGrown(l.home) || canPutOff(l.home, l.maxSize) {
 		return Outcome{}, nil
 	}
 
