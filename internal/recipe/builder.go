@@ -96,9 +96,7 @@ type builder struct {
 
 // newBuilder starts a recipe. Its environment is env, with the stack's own variables added.
 func newBuilder(build plan.Build, inputs lock.Cell, layers []Layer, env []string) *builder {
-	recipe := Recipe{
-		Platform: build.Platform, Layers: layers, SitePackages: sitePackages(build), BuildsOwnCode: buildsOwnCode(build),
-	}
+	recipe := Recipe{Platform: build.Platform, Layers: layers, SitePackages: sitePackages(build)}
 	recipe.Env, recipe.UnsetVariables = withDeclaredEnv(env, build.Declared.Env)
 	return &builder{build: build, inputs: inputs, recipe: recipe, extensionNeeds: map[string][]Name{}}
 }

@@ -33,6 +33,7 @@ func TestATestGetsAndRecordsWhatItRequests(t *testing.T) {
 	tests := []struct{ code, output, request string }{
 		{"import extra; print(extra.__name__)", "extra", "module extra"},
 		{"import importlib.util; print(importlib.util.find_spec('absent'))", "None", "module absent"},
+		{"import pkgutil; print(pkgutil.get_importer('/on-request').find_module('google'))", "None", "module google"},
 		{metadata + "print(metadata.version('Extra'))", "1", "distribution Extra"},
 		{metadata + "print(list(metadata.distributions(name='absent')))", "[]", "distribution absent"},
 		{

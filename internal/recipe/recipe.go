@@ -23,8 +23,6 @@ type Recipe struct {
 	Env []string
 	// SitePackages is the directory that its Python packages are installed in.
 	SitePackages string
-	// BuildsOwnCode is set if a step installs code from the user's directories.
-	BuildsOwnCode bool
 	// UnsetVariables describes the references in the stack's env that could not be expanded.
 	UnsetVariables []string
 }
@@ -64,6 +62,22 @@ func (r Recipe) Repeating(names []Name) Recipe {
 		r.Steps[i].Intermediate = !r.Steps[i].IgnoresCache
 	}
 	return r
+}
+
+// StepsReadBy returns the steps whose output or root the selected steps read, directly or through other steps.
+func (r Recipe) StepsReadBy(selected func(Step) bool) []Step {
+	var read []Step
+	var needs []Name
+	for _, step := range slices.Backward(r.Steps) {
+		isRead := slices.Contains(needs, step.Name) || slices.Contains(needs, RootOf(step.Name))
+		if isRead {
+			read = append(read, step)
+		}
+		if isRead || selected(step) {
+			needs = slices.Concat(needs, step.Needs(), step.OnRequest)
+		}
+	}
+	return read
 }
 
 // IgnoringCache returns a recipe whose selected steps run even if the builder has their results.

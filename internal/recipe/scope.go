@@ -43,7 +43,7 @@ const (
 
 // packagesScope returns the scope of a step that tests packages. The user's own code may well read the copies.
 func (b *builder) packagesScope() Scope {
-	if b.recipe.BuildsOwnCode {
+	if buildsOwnCode(b.build) {
 		return packagesAndCopies
 	}
 	return allPackages
@@ -55,8 +55,22 @@ func buildsOwnCode(build plan.Build) bool {
 	return len(build.LocalPackages)+len(build.LibraryDigests) > 0 || slices.ContainsFunc(build.Extensions, isDirectory)
 }
 
-// UpToTheUsersFiles returns a recipe whose result has only the layers that [Recipe.Narrowed] cannot affect.
-func (r Recipe) UpToTheUsersFiles() Recipe {
+// IsPredictable reports whether a step runs only stackbuild's own recipe on well-known files. It then writes the same
+// bytes each time, and no module or command that a package could be expected to have.
+func (s Step) IsPredictable() bool {
+	return IsBytecode(s.Name) || s.Name == horovodStep || s.Name == driverSelectorStep || s.Scope == librariesOnly
+}
+
+// NarrowsByOutputs reports whether the output of [Recipe.BeforeNarrowing] is needed to tell which layers are inert.
+func (r Recipe) NarrowsByOutputs() bool {
+	selfTest, _ := r.Step(selfTestStep)
+	return slices.ContainsFunc(r.Steps, func(step Step) bool {
+		return slices.Contains(selfTest.Root, step.Name) && !step.IsPredictable()
+	})
+}
+
+// BeforeNarrowing returns a recipe whose result has only the layers that [Recipe.Narrowed] cannot affect.
+func (r Recipe) BeforeNarrowing() Recipe {
 	return r.WithoutResultsOf(func(name Name) bool {
 		step, _ := r.Step(name)
 		return step.Scope != wholeImage || !slices.Contains(r.Image, name)

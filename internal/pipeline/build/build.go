@@ -2,9 +2,9 @@
 //
 // make.go lists the phases. In order, they are:
 //   - make a layer from each group of packages, copy block and user-supplied image (layers.go, copies.go, supplied.go),
-//     and adapt the recipe to their files (prepare.go, plainwheels.go, inert.go);
-//   - run those of the recipe's steps that are not cached (stepcache.go) on a builder (solve.go), and read the tests'
-//     results (tests.go);
+//     and adapt the recipe to their files (prepare.go, plainwheels.go);
+//   - take the inert layers away from the steps that do not need them (inert.go, requests.go);
+//   - run the steps that are not cached (stepcache.go) on a builder (solve.go), and read the tests' results (tests.go);
 //   - turn the steps' outputs into layers, and stack all the layers (outputs.go);
 //   - audit the stacked files (audit.go);
 //   - add the ABI manifest and write the image, its SBOM and its provenance (write.go, imageconfig.go, attest).

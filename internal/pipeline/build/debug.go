@@ -47,60 +47,69 @@ func (f *Factory) Debug(ctx context.Context, builder *pool.Builder, spec Spec, o
 	if err != nil {
 		return 0, err
 	}
-	defer b.outputs.Close()
+	defer func() { b.outputs.Close() }()
 	client, err := j.connect(ctx)
 	if err != nil {
 		return 0, err
 	}
 	j.shareLayers(client, b.layers)
 
-	adapt := func(r recipe.Recipe) recipe.Recipe {
-		if client.HostNetwork {
-			r = r.OnHostLoopback()
-		}
-		return r.StoppingAtFailures()
+	session := debugSession{
+		job: j, options: options, state: b, hostLoopback: client.HostNetwork, log: log, logPath: logFile.Name(),
 	}
-	session := debugSession{job: j, options: options, layers: b.layers, log: log, logPath: logFile.Name()}
-	if b.wholeRecipe.BuildsOwnCode {
-		// Narrowing would take the output of steps that may be the ones to fail.
-		return session.run(ctx, adapt(b.wholeRecipe), adapt(b.wholeRecipe))
-	}
-	return session.run(ctx, adapt(b.narrowedRecipe()), adapt(b.wholeRecipe))
+	return session.run(ctx)
 }
 
 type debugSession struct {
 	*job
-	options DebugOptions
-	layers  layersByName
-	log     io.Writer
-	logPath string
+	options      DebugOptions
+	state        *buildState
+	hostLoopback bool
+	log          io.Writer
+	logPath      string
 }
 
-// run runs r. If nothing fails it enters a step of whole, in which no step lacks a layer of the image.
-func (s debugSession) run(ctx context.Context, r, whole recipe.Recipe) (int, error) {
-	last := recipe.StepToExplore
+func (s debugSession) run(ctx context.Context) (int, error) {
+	whole := s.state.wholeRecipe
+	atFailure := func(failure *buildkit.StepError) Stop {
+		step, _ := whole.Step(failure.Step)
+		return Stop{Step: step, Failure: secrets.MaskError(s.spec.Cell.Declared, failure)}
+	}
+
+	// Narrowing runs these steps too, but could not enter one that fails.
+	if whole.NarrowsByOutputs() {
+		status, err := s.enter(ctx, whole.BeforeNarrowing(), atFailure)
+		if !errors.Is(err, buildkit.ErrNoFailure) {
+			return status, err
+		}
+	}
+	if err := s.narrow(ctx, s.state, s.log); err != nil {
+		return 0, err
+	}
+
+	r, last := s.state.recipe, recipe.StepToExplore
 	if s.options.Test != "" {
 		last = recipe.UserTestStep(s.options.Test)
 		r = r.Only(last)
 	}
-
-	status, err := s.enter(ctx, r, func(failure *buildkit.StepError) Stop {
-		step, _ := r.Step(failure.Step)
-		return Stop{Step: step, Failure: secrets.MaskError(s.spec.Cell.Declared, failure)}
-	})
+	status, err := s.enter(ctx, r, atFailure)
 	if !errors.Is(err, buildkit.ErrNoFailure) {
 		return status, err
 	}
 
-	// BuildKit keeps the root of a step only if that fails.
+	// BuildKit keeps the root of a step only if that fails. In the whole recipe, that root lacks no layer.
 	step, _ := whole.Step(last)
 	return s.enter(ctx, whole.StoppedBefore(last), func(*buildkit.StepError) Stop { return Stop{Step: step} })
 }
 
 // enter runs a recipe until a step fails, and then the session's process. stopOf describes that step.
 func (s debugSession) enter(ctx context.Context, r recipe.Recipe, stopOf func(*buildkit.StepError) Stop) (int, error) {
+	r = r.StoppingAtFailures()
+	if s.hostLoopback {
+		r = r.OnHostLoopback()
+	}
 	settings := buildkit.Job{Log: s.log, Ran: func(recipe.Name, time.Duration) {}}
-	settings, err := s.completeJob(ctx, s.spec.Name(), r, s.layers, settings)
+	settings, err := s.completeJob(ctx, s.spec.Name(), r, s.state.layers, settings)
 	if err != nil {
 		return 0, err
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // These functions decide which layers are inert, in the sense of recipe's scope.go. They look only at the recipe and
-// at the layers' files, so that what a test sees never depends on a cache. A layer in doubt is not inert.
+// at the layers' files, so that what a test sees never depends on a cache. When in doubt, a layer is not inert.
 
 // systemDirs are the names in / under which programs look for files without being told to.
 var systemDirs = []string{
@@ -26,10 +26,11 @@ var sharedDirs = []string{"home", "mnt", "opt", "srv"}
 
 // An imageLayer is what decides whether a layer is inert.
 type imageLayer struct {
-	name  recipe.Name
-	files []rootfs.Layer
+	name   recipe.Name
+	files  []rootfs.Layer
+	isCopy bool
 	// isPlain is set if it holds only plain packages.
-	isCopy, isPlain bool
+	isPlain bool
 }
 
 // inertLayers returns the inert layers of an image whose variables are env.
@@ -59,7 +60,8 @@ func inertPackages(image []imageLayer) []recipe.Name {
 	if !slices.ContainsFunc(image, func(l imageLayer) bool { return l.isPlain }) {
 		return nil
 	}
-	users := map[publicName]int{}
+	// Horovod's files may not be there yet.
+	users := map[publicName]int{{name: "horovod"}: 1, {name: "horovodrun", isCommand: true}: 1}
 	for _, l := range image {
 		// Bytecode is known only if its step has run, and has the names of its source.
 		if recipe.IsBytecode(l.name) {

@@ -78,6 +78,7 @@ func TestPlainWheelsThatCanTakeEffectAreNotInert(t *testing.T) {
 	tests := map[string]inertCase{
 		"a file in another's package": {plain: rootfs.Layer{regular(site + "/torch/nn.py")}},
 		"another's module name":       {lower: rootfs.Layer{regular(site + "/six.abi3.so")}},
+		"a file in Horovod":           {plain: rootfs.Layer{regular(site + "/horovod/__init__.py")}},
 		"a command of the system":     {plain: rootfs.Layer{regular("/opt/stack/bin/gcc")}},
 		"a copy into its package":     {copied: rootfs.Layer{regular(site + "/six.py")}},
 		"a library":                   {plain: rootfs.Layer{{Path: site + "/a/a.so", Object: &elffile.Object{}}}},

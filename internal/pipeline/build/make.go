@@ -132,7 +132,7 @@ func (j *job) run(ctx context.Context) (imageRecord, Attempt, error) {
 	}
 
 	j.begin("audit and label")
-	if err := j.finishOutputs(ctx, b); err != nil {
+	if err := j.storeOtherOutputs(ctx, b); err != nil {
 		return imageRecord{}, attempt, err
 	}
 	contents, err := j.stackLayers(b)

@@ -37,8 +37,8 @@ func lowerImage(r recipe.Recipe) []recipe.Name {
 	return r.Image[:len(r.Image)-1]
 }
 
-// finishOutputs makes a result of the output of each step that has none yet.
-func (j *job) finishOutputs(ctx context.Context, b *buildState) error {
+// finishLayerOutputs makes a result of the output of each step that is one of [lowerImage], and has none yet.
+func (j *job) finishLayerOutputs(ctx context.Context, b *buildState) error {
 	below := dirAttributes{}
 	for _, name := range lowerImage(b.recipe) {
 		step, isStep := b.recipe.Step(name)
@@ -49,7 +49,11 @@ func (j *job) finishOutputs(ctx context.Context, b *buildState) error {
 		}
 		below.addLayer(b.finished(name))
 	}
+	return nil
+}
 
+// storeOtherOutputs does the same for the other steps. That waits until the tests are known to have passed.
+func (j *job) storeOtherOutputs(ctx context.Context, b *buildState) error {
 	for _, step := range b.recipe.Steps {
 		if b.lacksResultOf(step) {
 			if err := j.storeOutput(ctx, b, step); err != nil {
@@ -100,7 +104,10 @@ func (j *job) storeOutput(ctx context.Context, b *buildState, step recipe.Step) 
 	if err != nil {
 		return err
 	}
-	result := stepResult{Output: finishedLayer{Layers: []oci.Layer{stored}}, HostLoopback: step.IsTest && b.hostLoopback}
+	result := stepResult{Output: finishedLayer{Layers: []oci.Layer{stored}}}
+	if step.IsTest && b.hostLoopback {
+		result.LoopbackHost = thisHost()
+	}
 
 	if step.TakesRequests() {
 		requests, err := output.ReadFile(recipe.RequestLog)

@@ -30,8 +30,8 @@ type buildState struct {
 	hostLoopback bool
 }
 
-// follow sets the recipe to run.
-func (b *buildState) follow(r recipe.Recipe) (err error) {
+// setRecipe sets the recipe to run.
+func (b *buildState) setRecipe(r recipe.Recipe) (err error) {
 	b.recipe = r
 	b.stepKeys, err = stepKeys(r, b.layers)
 	return err
@@ -49,6 +49,12 @@ func (b *buildState) narrowedRecipe() recipe.Recipe {
 	return b.wholeRecipe.Narrowed(inertLayers(image, b.wholeRecipe.Env))
 }
 
+func (b *buildState) forgetResults(scratchDir string) {
+	b.results = resultsByName{}
+	b.outputs.Close()
+	b.outputs = layer.NewTree(scratchDir)
+}
+
 func (b *buildState) lacksResultOf(step recipe.Step) bool {
 	return !step.Intermediate && !b.results.has(step.Name)
 }
@@ -64,7 +70,7 @@ func (b *buildState) finished(name recipe.Name) finishedLayer {
 // testedOnHostLoopback reports whether any test ran on the host's network, in this build or an earlier one.
 func (b *buildState) testedOnHostLoopback() bool {
 	for _, result := range b.results {
-		if result.HostLoopback {
+		if result.LoopbackHost != "" {
 			return true
 		}
 	}
@@ -106,7 +112,7 @@ func (j *job) condaVariables(
 	if err != nil {
 		return nil, err
 	}
-	key := j.resultKey(keys[activation.Steps[0].Name], nil)
+	key := resultKey(keys[activation.Steps[0].Name], nil)
 	var variables map[string]string
 	if j.readsCache() && j.workspace.Home.CacheGet(key, &variables) {
 		return variables, nil
@@ -115,7 +121,7 @@ func (j *job) condaVariables(
 	outputs := layer.NewTree(j.scratchDir())
 	defer outputs.Close()
 	// A cell has one entry in each shared cache, and that is for its main recipe.
-	if _, err := j.solve(ctx, activation, layers, buildkit.Caches{}, log, outputs); err != nil {
+	if err := j.solve(ctx, activation, layers, buildkit.Caches{}, log, outputs); err != nil {
 		return nil, err
 	}
 	report, err := outputs.ReadFile(recipe.ActivationReport)

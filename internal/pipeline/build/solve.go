@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -26,23 +25,9 @@ func (f *Factory) shareLayers(client *engine.Builder, layers layersByName) {
 
 // runAllSteps gives a build the output of each step.
 func (j *job) runAllSteps(ctx context.Context, b *buildState, log io.Writer) error {
-	// Whether the user's own packages are inert, and whether they point to a copy, shows only once they are built.
-	if b.wholeRecipe.BuildsOwnCode {
-		if err := b.follow(b.wholeRecipe.UpToTheUsersFiles()); err != nil {
-			return err
-		}
-		if err := j.runSteps(ctx, b, log); err != nil {
-			return err
-		}
-		if err := j.finishOutputs(ctx, b); err != nil {
-			return err
-		}
-	}
-
-	if err := b.follow(b.narrowedRecipe()); err != nil {
+	if err := j.narrow(ctx, b, log); err != nil {
 		return err
 	}
-	j.recipe = b.recipe
 	if err := j.runSteps(ctx, b, log); err != nil {
 		return err
 	}
@@ -50,6 +35,21 @@ func (j *job) runAllSteps(ctx context.Context, b *buildState, log io.Writer) err
 		return err
 	}
 	return j.repeatCachedFailures(ctx, b, log)
+}
+
+// narrow sets a build's final recipe. It first runs the steps that install packages, if there are any, because only
+// their files show whether they are inert, and whether they collide with another layer or point to it.
+func (j *job) narrow(ctx context.Context, b *buildState, log io.Writer) error {
+	if b.wholeRecipe.NarrowsByOutputs() {
+		if err := b.setRecipe(b.wholeRecipe.BeforeNarrowing()); err != nil {
+			return err
+		}
+		if err := j.runSteps(ctx, b, log); err != nil {
+			return err
+		}
+	}
+	j.recipe = b.narrowedRecipe()
+	return b.setRecipe(j.recipe)
 }
 
 // runSteps takes the results of a build's steps from the cache, and runs the steps that have none.
@@ -67,18 +67,37 @@ func (j *job) runSteps(ctx context.Context, b *buildState, log io.Writer) error 
 	if b.hostLoopback {
 		b.recipe = b.recipe.OnHostLoopback()
 	}
-	ran, err := j.solve(ctx, b.recipe.WithoutResultsOf(b.results.has), b.layers, j.cachesToRead(), log, b.outputs)
-	if err != nil || !slices.ContainsFunc(ran, b.results.has) {
+
+	// The steps will run on the builder's own copy of the outputs that they read. The builder may have made that
+	// since the cached one, and with other bytes, so it is fetched and compared.
+	cached := map[recipe.Name]digest.Digest{}
+	for _, step := range b.recipe.StepsReadBy(b.lacksResultOf) {
+		result := b.results[step.Name]
+		if result.isCached && !step.IsPredictable() && !step.IsTest {
+			cached[step.Name] = result.Output.diffID()
+			delete(b.results, step.Name)
+		}
+	}
+	if err := j.runMissingSteps(ctx, b, log); err != nil {
 		return err
 	}
+	for name, diffID := range cached {
+		if b.results[name].Output.diffID() != diffID {
+			// What the other cached steps ran on is no longer what is published.
+			b.forgetResults(j.scratchDir())
+			return j.runMissingSteps(ctx, b, log)
+		}
+	}
+	return nil
+}
 
-	// The builder had lost a step whose result is known. The tests then ran on the builder's new output, which must
-	// therefore be the one to publish.
-	b.results = resultsByName{}
-	b.outputs.Close()
-	b.outputs = layer.NewTree(j.scratchDir())
-	_, err = j.solve(ctx, b.recipe, b.layers, j.cachesToRead(), log, b.outputs)
-	return err
+// runMissingSteps runs the steps that have no result, and finishes those that are layers of the image.
+func (j *job) runMissingSteps(ctx context.Context, b *buildState, log io.Writer) error {
+	missing := b.recipe.WithoutResultsOf(b.results.has)
+	if err := j.solve(ctx, missing, b.layers, j.cachesToRead(), log, b.outputs); err != nil {
+		return err
+	}
+	return j.finishLayerOutputs(ctx, b)
 }
 
 // cachesToRead returns the cell's shared caches, without those to write.
@@ -100,29 +119,23 @@ func (j *job) writeCaches(ctx context.Context, r recipe.Recipe, layers layersByN
 	return j.solveOn(ctx, j.builder, j.spec.Name(), r, layers, settings, nil)
 }
 
-// solve runs a recipe on the job's builder, and returns the names of the steps that the builder had not cached.
+// solve runs a recipe on the job's builder.
 func (j *job) solve(
 	ctx context.Context, r recipe.Recipe, layers layersByName, caches buildkit.Caches, log io.Writer,
 	outputs *layer.Tree,
-) ([]recipe.Name, error) {
+) error {
 	client, err := j.connect(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	j.shareLayers(client, layers)
-
 	// A job may solve several times, and runs each step only once.
 	r = r.IgnoringCache(func(step recipe.Name) bool { return j.options.NoCache && !j.work.hasRun(step) })
 
-	var ran []recipe.Name
-	record := func(step recipe.Name, took time.Duration) {
-		ran = append(ran, step)
-		j.work.record(step, took)
-	}
 	cell := j.spec.Name()
 	j.progress.Step(cell, "load layers", -1)
-	err = j.solveOn(ctx, j.builder, cell, r, layers, buildkit.Job{Log: log, Caches: caches, Ran: record}, outputs)
-	return ran, err
+	settings := buildkit.Job{Log: log, Caches: caches, Ran: j.work.record}
+	return j.solveOn(ctx, j.builder, cell, r, layers, settings, outputs)
 }
 
 // solveOn runs a recipe. The caller sets the Log, Caches and Ran of settings.

@@ -1,9 +1,11 @@
 package build
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -28,8 +30,11 @@ type stepResult struct {
 	Read map[recipe.Name]digest.Digest
 	// Answers holds what the step got for each line of its [recipe.RequestLog].
 	Answers map[string]string
-	// HostLoopback is set for a test that ran on the host's network.
-	HostLoopback bool
+	// LoopbackHost names the machine on whose network a test ran. It is empty for one that ran in isolation.
+	LoopbackHost string
+
+	// isCached is set if the result is from an earlier build. It is not stored.
+	isCached bool
 }
 
 type resultsByName map[recipe.Name]stepResult
@@ -76,15 +81,19 @@ func stepKeys(r recipe.Recipe, layers layersByName) (map[recipe.Name]string, err
 }
 
 // resultKey returns the cache key of a step's result. below is empty unless that is a finished layer.
-// The builder is part of it, because the steps that are sent there later run on that builder's own copy of the result.
-func (j *job) resultKey(stepKey string, below dirAttributes) string {
-	return statedir.ResultKey("step", fmt.Sprint(j.builder.Address(), stepKey, below))
+func resultKey(stepKey string, below dirAttributes) string {
+	return statedir.ResultKey("step", fmt.Sprint(stepKey, below))
+}
+
+func thisHost() string {
+	name, _ := os.Hostname()
+	return cmp.Or(name, "localhost")
 }
 
 // findResults adds those results to a build that are in the cache and still hold.
 func (j *job) findResults(b *buildState) {
-	// A shared cache has to be written from the builder's results, and may give the builder others than these.
-	if !j.readsCache() || len(j.options.Caches.From)+len(j.options.Caches.To) > 0 {
+	// A shared cache is written from the builder's results, so the builder has to have them all.
+	if !j.readsCache() || len(j.options.Caches.To) > 0 {
 		return
 	}
 
@@ -93,8 +102,9 @@ func (j *job) findResults(b *buildState) {
 			return
 		}
 		var result stepResult
-		isStored := j.workspace.Home.CacheGetBinary(j.resultKey(b.stepKeys[step.Name], below), &result)
-		if isStored && j.stillHolds(b, step, result) && j.hasBlobs(result.Output) {
+		isStored := j.workspace.Home.CacheGetBinary(resultKey(b.stepKeys[step.Name], below), &result)
+		if isStored && j.isValid(b, step, result) && j.hasBlobs(result.Output) {
+			result.isCached = true
 			b.results[step.Name] = result
 		}
 	}
@@ -119,9 +129,9 @@ func (j *job) findResults(b *buildState) {
 	}
 }
 
-// stillHolds reports whether a step would get the same files now as when it made a result.
-func (j *job) stillHolds(b *buildState, step recipe.Step, result stepResult) bool {
-	if result.HostLoopback && j.options.Strict {
+// isValid reports whether a step would get the same files now as when it made a result.
+func (j *job) isValid(b *buildState, step recipe.Step, result stepResult) bool {
+	if result.LoopbackHost != "" && (j.options.Strict || result.LoopbackHost != thisHost()) {
 		// That is a fault of the machine that ran the test, and this one may do better.
 		return false
 	}
@@ -151,5 +161,5 @@ func (j *job) storeResult(b *buildState, step recipe.Step, below dirAttributes, 
 	if j.salt != "" {
 		return nil
 	}
-	return j.workspace.Home.CachePutBinary(j.resultKey(b.stepKeys[step.Name], below), result)
+	return j.workspace.Home.CachePutBinary(resultKey(b.stepKeys[step.Name], below), result)
 }

@@ -104,8 +104,7 @@ func (j *job) repeatCachedFailures(ctx context.Context, b *buildState, log io.Wr
 			outputs.Remove(name)
 		}
 	}
-	_, err = j.solve(ctx, b.recipe.Repeating(stale), b.layers, j.cachesToRead(), log, outputs)
-	return err
+	return j.solve(ctx, b.recipe.Repeating(stale), b.layers, j.cachesToRead(), log, outputs)
 }
 
 // checkTests returns the results of a cell's tests, with an error if any failed.

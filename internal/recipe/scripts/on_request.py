@@ -38,6 +38,11 @@ class ModuleFinder(Finder):
         self.record("module " + name)
         return PathFinder.find_spec(name, self.directories)
 
+    def find_module(self, name: str, path: object = None) -> object:
+        """Is what pkg_resources calls for a namespace package, up to setuptools 59."""
+        spec = self.find_spec(name)
+        return spec and spec.loader
+
 
 class MetadataFinder(Finder):
     """Finds the metadata of an installed package."""
