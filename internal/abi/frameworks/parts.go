@@ -91,10 +91,16 @@ func PartRange(release string) version.Constraint {
 
 // PartRelease returns the one of a part's releases that goes with a release of the main package, or "".
 func PartRelease(release string, offered []string) string {
-	if allowed := PartRange(release).Select(offered); len(allowed) > 0 {
-		return allowed[0]
+	// Every plan asks this of every release, and comparing numbers is much cheaper than applying a range.
+	series := version.Truncate(release, 2)
+	inSeries := slices.DeleteFunc(slices.Clone(offered), func(part string) bool {
+		return version.Compare(part, series) < 0 || version.Compare(part, release) > 0
+	})
+	allowed := PartRange(release).Select(inSeries)
+	if len(allowed) == 0 {
+		return ""
 	}
-	return ""
+	return allowed[0]
 }
 
 // CommonPythons returns the Pythons in both of two lists, where an empty list stands for a wheel that serves all.
