@@ -10,23 +10,22 @@ import (
 	"stackbuild/internal/pipeline/pipelinetest"
 )
 
-func TestCompiledLayersAreFoundAboveABaseOfAnySize(t *testing.T) {
+func TestCompiledLayersAreFoundByTheirNamesInTheHistory(t *testing.T) {
 	cell := pipelinetest.PlanExample(t, t.TempDir(), "")[0]
-	r := cell.Recipe()
-	horovod := slices.Index(r.Image, "horovod")
-	imageWithLayers := func(count int) *oci.Image {
-		return &oci.Image{Manifest: ocispec.Manifest{Layers: make([]ocispec.Descriptor, count)}}
+	built := &oci.Image{}
+	for _, name := range []string{"base", "base", "framework", "horovod", "plain-packages-1", "manifest"} {
+		built.Manifest.Layers = append(built.Manifest.Layers, ocispec.Descriptor{})
+		built.Config.History = append(built.Config.History, ocispec.History{CreatedBy: oci.HistoryPrefix + name})
 	}
 
-	for _, extraBaseLayers := range []int{0, 3} {
-		got, err := compiledLayers(cell, imageWithLayers(len(r.Image)+extraBaseLayers))
-		pipelinetest.Check(t, err)
-		if want := []compiledLayer{{index: horovod + extraBaseLayers}}; !slices.Equal(got, want) {
-			t.Errorf("with %d more layers in the base, got %v, want %v", extraBaseLayers, got, want)
-		}
+	got, err := compiledLayers(cell, built)
+	pipelinetest.Check(t, err)
+	if want := []compiledLayer{{index: 3}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 
-	if _, err := compiledLayers(cell, imageWithLayers(len(r.Image)-1)); err == nil {
-		t.Error("an image with too few layers was accepted")
+	built.Config.History = nil
+	if _, err := compiledLayers(cell, built); err == nil {
+		t.Error("an image with no history was accepted")
 	}
 }
