@@ -65,7 +65,7 @@ type (
 	}
 	extendedDirectoryRecord struct {
 		Links, Size, Block, Parent uint32
-		_                          uint16 // index count
+		IndexCount                 uint16
 		Offset                     uint16
 		Attributes                 uint32
 	}
@@ -75,6 +75,10 @@ type (
 		Links       uint32
 		Tail        tail
 		Attributes  uint32
+	}
+	// An indexHeader is followed by the first name of a run, and says where in a listing that run is.
+	indexHeader struct {
+		ListingOffset, Block, LastNameIndex uint32
 	}
 	symlinkRecord struct {
 		Links, Size uint32

@@ -3,6 +3,7 @@ package squashfs
 import (
 	"archive/tar"
 	"math"
+	"slices"
 	"time"
 
 	"stackbuild/internal/base/errkind"
@@ -134,26 +135,28 @@ func (t *treeTables) addDirectory(path string, dir *layer.Node[File], parent uin
 	}
 
 	block, offset := t.directories.position()
-	listing := encodeListing(entries)
-	t.directories.add(listing)
+	size, index := t.addListing(entries)
 
 	file := dir.Value
 	if dir.Implicit {
 		file = File{Mode: layer.PlainDirectory.Mode, ModTime: layer.Epoch}
 	}
-	return t.addInode(extendedDirectory, number, file, extendedDirectoryRecord{
+	record := extendedDirectoryRecord{
 		Links:      links,
-		Size:       uint32(len(listing) + unstoredListingBytes),
+		Size:       uint32(size + unstoredListingBytes),
 		Block:      block,
 		Parent:     parent,
+		IndexCount: uint16(len(index)),
 		Offset:     offset,
 		Attributes: noExtendedAttributes,
-	}), nil
+	}
+	return t.addInode(extendedDirectory, number, file, record, slices.Concat(index...)), nil
 }
 
-// encodeListing encodes the sorted entries of a directory as a series of runs.
-func encodeListing(entries []namedInode) []byte {
-	var listing []byte
+// addListing writes the sorted entries of a directory as a series of runs, and returns their size. It also returns
+// an index of the first run in each further metadata block. Without it, each lookup would read the whole listing.
+func (t *treeTables) addListing(entries []namedInode) (size int, index [][]byte) {
+	indexed, _ := t.directories.position()
 	for len(entries) > 0 {
 		first := entries[0]
 		length := 1
@@ -161,20 +164,36 @@ func encodeListing(entries []namedInode) []byte {
 			length++
 		}
 
-		run := runHeader{LastIndex: uint32(length - 1), InodeBlock: uint32(first.address >> 16), Number: first.number}
-		listing = append(listing, encode(run)...)
-		for _, entry := range entries[:length] {
-			header := entryHeader{
-				InodeOffset:   uint16(entry.address),
-				NumberOffset:  int16(entry.number - first.number),
-				Type:          entry.basicType,
-				LastNameIndex: uint16(len(entry.name) - 1),
-			}
-			listing = append(listing, encode(header, []byte(entry.name))...)
+		block, _ := t.directories.position()
+		if block != indexed && len(index) < math.MaxUint16 {
+			header := indexHeader{ListingOffset: uint32(size), Block: block, LastNameIndex: uint32(len(first.name) - 1)}
+			index = append(index, encode(header, []byte(first.name)))
+			indexed = block
 		}
+
+		run := encodeRun(entries[:length])
+		t.directories.add(run)
+		size += len(run)
 		entries = entries[length:]
 	}
-	return listing
+	return size, index
+}
+
+func encodeRun(entries []namedInode) []byte {
+	first := entries[0]
+	run := encode(runHeader{
+		LastIndex: uint32(len(entries) - 1), InodeBlock: uint32(first.address >> 16), Number: first.number,
+	})
+	for _, entry := range entries {
+		header := entryHeader{
+			InodeOffset:   uint16(entry.address),
+			NumberOffset:  int16(entry.number - first.number),
+			Type:          entry.basicType,
+			LastNameIndex: uint16(len(entry.name) - 1),
+		}
+		run = append(run, encode(header, []byte(entry.name))...)
+	}
+	return run
 }
 
 // fitsRunOf reports whether the inode is close enough to another to be stored relative to it.
