@@ -3,6 +3,7 @@ package index
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -47,6 +48,11 @@ func newPipProgram(ctx context.Context, python string, home statedir.Dir) pipPro
 // pipVariable matches the environment variables that hold pip's settings, or say where it looks for them.
 var pipVariable = regexp.MustCompile(`^(PIP_|XDG_CONFIG_|HOME=)`)
 
+// usedPipOptions are the settings that stackbuild reads. Any other PIP_ variable may be a password.
+var usedPipOptions = []string{
+	"cert", "client-cert", "extra-index-url", "find-links", "index-url", "no-index", "proxy", "trusted-host",
+}
+
 // cachedPipOptions are pip's settings, and the files in which it looked for them.
 type cachedPipOptions struct {
 	Options map[string]string
@@ -68,6 +74,7 @@ func (p pipProgram) options(ctx context.Context) (map[string]string, error) {
 		return nil, fmt.Errorf("ask pip for its settings: %w; install pip for %s", err, p.python)
 	}
 	options := parsePipConfig(string(config))
+	maps.DeleteFunc(options, func(name, _ string) bool { return !slices.Contains(usedPipOptions, name) })
 	files, isReliable := identifyPipFiles(string(config), started)
 	if p.identity != "" && isReliable && !mayHoldCredentials(options) {
 		// Without the entry, pip is only asked once more.
@@ -103,12 +110,18 @@ func areUnchanged(files map[string]fileid.Identity) bool {
 	return true
 }
 
-// mayHoldCredentials reports whether a setting may be a URL with a user or a query.
+// tokenFreeURL matches a URL that has no user or query, and whose path is made of short words such as simple and cu126.
+var tokenFreeURL = regexp.MustCompile(`^\w+://[^/@?]*(/[a-z+._-]{0,12}[0-9]{0,3})*$`)
+
+// mayHoldCredentials reports whether a setting may hold a password or a token.
 // Those stay out of the state directory, which CI jobs upload.
 func mayHoldCredentials(options map[string]string) bool {
 	for _, value := range options {
-		if strings.ContainsAny(value, "@?") {
-			return true
+		for word := range strings.FieldsSeq(value) {
+			isWebAddress := strings.Contains(word, "://") && !strings.HasPrefix(word, "file:")
+			if strings.ContainsAny(word, "@?") || isWebAddress && !tokenFreeURL.MatchString(word) {
+				return true
+			}
 		}
 	}
 	return false

@@ -69,3 +69,19 @@ func TestPipIsAskedAgainOnlyIfItsSettingsMayHaveChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestASettingThatMayHoldATokenIsNotCached(t *testing.T) {
+	for value, want := range map[string]bool{
+		"https://mirror.example.org:8443/root/pypi/+simple/":             false,
+		"https://a.example.org/whl/cu126 https://b.example.org/simple":   false,
+		"file:///data/Wheels2027":                                        false,
+		"https://a.example.org/simple https://b.example.org/t/Tok3n/org": true,
+		"https://example.org/0f9e8d7c/simple":                            true,
+		"https://example.org/simple?key=1":                               true,
+		"user:password@proxy:3128":                                       true,
+	} {
+		if got := mayHoldCredentials(map[string]string{"extra-index-url": value}); got != want {
+			t.Errorf("%s: got %t", value, got)
+		}
+	}
+}
