@@ -63,8 +63,6 @@ def compile_and_run() -> None:
 def check_compile(ranks: Optional[int]) -> Tuple[int, int]:
     """Checks that torch.compile works with the compiler in the image."""
     expect_world_size(1, ranks)
-    # One kernel needs no pool of workers, which would import PyTorch again.
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     trusts_vectors = os.environ.setdefault(TRUST_VECTORS, "1") == "1"
     try:
         compile_and_run()
