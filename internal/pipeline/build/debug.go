@@ -71,8 +71,10 @@ type debugSession struct {
 
 func (s debugSession) run(ctx context.Context) (int, error) {
 	whole := s.state.wholeRecipe
+	// The shell's history has the command of the step as it ran.
+	stopping := whole.StoppingAtFailures()
 	atFailure := func(failure *buildkit.StepError) Stop {
-		step, _ := whole.Step(failure.Step)
+		step, _ := stopping.Step(failure.Step)
 		return Stop{Step: step, Failure: secrets.MaskError(s.spec.Cell.Declared, failure)}
 	}
 
@@ -83,7 +85,13 @@ func (s debugSession) run(ctx context.Context) (int, error) {
 			return status, err
 		}
 	}
-	if err := s.narrow(ctx, s.state, s.log); err != nil {
+	err := s.narrow(ctx, s.state, s.log)
+	if errors.Is(err, errOutputChanged) {
+		// The builder's copies are in the cache now.
+		s.state.forgetResults(s.scratchDir())
+		err = s.narrow(ctx, s.state, s.log)
+	}
+	if err != nil {
 		return 0, err
 	}
 
@@ -98,7 +106,7 @@ func (s debugSession) run(ctx context.Context) (int, error) {
 	}
 
 	// BuildKit keeps the root of a step only if that fails. In the whole recipe, that root lacks no layer.
-	step, _ := whole.Step(last)
+	step, _ := stopping.Step(last)
 	return s.enter(ctx, whole.StoppedBefore(last), func(*buildkit.StepError) Stop { return Stop{Step: step} })
 }
 

@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -23,14 +24,29 @@ func (f *Factory) shareLayers(client *engine.Builder, layers layersByName) {
 	}
 }
 
+// errOutputChanged means that the builder's copy of a step's output is not the one that a build had taken for it.
+var errOutputChanged = errors.New(
+	"the builder keeps running a step again, which writes other files each time; " +
+		"build again when no other build uses it, or give its cache more space")
+
+// maxPasses limits how often a build starts over after errOutputChanged.
+const maxPasses = 3
+
 // runAllSteps gives a build the output of each step.
 func (j *job) runAllSteps(ctx context.Context, b *buildState, log io.Writer) error {
-	if err := j.narrow(ctx, b, log); err != nil {
+	err := errOutputChanged
+	for pass := 0; pass < maxPasses && errors.Is(err, errOutputChanged); pass++ {
+		// By now the cache has the builder's copy, so the results that were based on another are no longer valid.
+		b.forgetResults(j.scratchDir())
+		err = j.narrow(ctx, b, log)
+		if err == nil {
+			err = j.runSteps(ctx, b, log)
+		}
+	}
+	if err != nil {
 		return err
 	}
-	if err := j.runSteps(ctx, b, log); err != nil {
-		return err
-	}
+
 	if err := j.restoreOutputs(ctx, b); err != nil {
 		return err
 	}
@@ -69,35 +85,28 @@ func (j *job) runSteps(ctx context.Context, b *buildState, log io.Writer) error 
 	}
 
 	// The steps will run on the builder's own copy of the outputs that they read. The builder may have made that
-	// since the cached one, and with other bytes, so it is fetched and compared.
-	cached := map[recipe.Name]digest.Digest{}
+	// since the known one, and with other bytes, so it is fetched and compared.
+	known := map[recipe.Name]digest.Digest{}
 	for _, step := range b.recipe.StepsReadBy(b.lacksResultOf) {
-		result := b.results[step.Name]
-		if result.isCached && !step.IsPredictable() && !step.IsTest {
-			cached[step.Name] = result.Output.diffID()
+		if b.results.has(step.Name) && !step.IsPredictable() && !step.IsTest {
+			known[step.Name] = b.results[step.Name].Output.diffID()
 			delete(b.results, step.Name)
 		}
 	}
-	if err := j.runMissingSteps(ctx, b, log); err != nil {
-		return err
-	}
-	for name, diffID := range cached {
-		if b.results[name].Output.diffID() != diffID {
-			// What the other cached steps ran on is no longer what is published.
-			b.forgetResults(j.scratchDir())
-			return j.runMissingSteps(ctx, b, log)
-		}
-	}
-	return nil
-}
 
-// runMissingSteps runs the steps that have no result, and finishes those that are layers of the image.
-func (j *job) runMissingSteps(ctx context.Context, b *buildState, log io.Writer) error {
 	missing := b.recipe.WithoutResultsOf(b.results.has)
 	if err := j.solve(ctx, missing, b.layers, j.cachesToRead(), log, b.outputs); err != nil {
 		return err
 	}
-	return j.finishLayerOutputs(ctx, b)
+	if err := j.finishLayerOutputs(ctx, b); err != nil {
+		return err
+	}
+	for name, diffID := range known {
+		if b.results[name].Output.diffID() != diffID {
+			return errOutputChanged
+		}
+	}
+	return nil
 }
 
 // cachesToRead returns the cell's shared caches, without those to write.

@@ -32,9 +32,6 @@ type stepResult struct {
 	Answers map[string]string
 	// LoopbackHost names the machine on whose network a test ran. It is empty for one that ran in isolation.
 	LoopbackHost string
-
-	// isCached is set if the result is from an earlier build. It is not stored.
-	isCached bool
 }
 
 type resultsByName map[recipe.Name]stepResult
@@ -52,7 +49,11 @@ func (b *buildState) outputsReadBy(step recipe.Step) map[recipe.Name]digest.Dige
 		if _, isLayer := b.layers[name]; isLayer {
 			continue
 		}
-		if slices.Contains(needs, name) || slices.Contains(needs, recipe.RootOf(name)) {
+		readsRoot := slices.Contains(needs, recipe.RootOf(name))
+		if readsRoot {
+			maps.Copy(read, b.results[name].Read)
+		}
+		if readsRoot || slices.Contains(needs, name) {
 			read[name] = b.results[name].Output.diffID()
 		}
 	}
@@ -104,7 +105,6 @@ func (j *job) findResults(b *buildState) {
 		var result stepResult
 		isStored := j.workspace.Home.CacheGetBinary(resultKey(b.stepKeys[step.Name], below), &result)
 		if isStored && j.isValid(b, step, result) && j.hasBlobs(result.Output) {
-			result.isCached = true
 			b.results[step.Name] = result
 		}
 	}
