@@ -67,7 +67,7 @@ func TestPackagesFromAPrivateIndexAreAddedWithoutCompiling(t *testing.T) {
 	check.Equal(t, timings["compile Horovod"].Cached, true)
 	check.Equal(t, timings["make the layer framework"].Cached, true)
 	check.Equal(t, timings["test on real ranks"].Seconds > 0, true)
-	check.Equal(t, timings["make the layer packages"].Missed, "new in the cell")
+	check.Equal(t, timings["import the packages"].Missed, "new in the cell")
 	harness.ExpectPassed(t, m.Manifest(t, "extras"), "extras", "mpirun", 3)
 	harness.ExpectPassed(t, m.Manifest(t, "extras"), "import teamtool", "none", 1)
 	harness.ExpectPassed(t, m.Manifest(t, "extras"), "import tqdm", "none", 1)
